@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "compiler/kernels/target.hpp"
+
+namespace llvm {
+class LLVMContext;
+class Module;
+}  // namespace llvm
+
+namespace cgc::kernels {
+
+struct IrOptions {
+    Target target;
+    bool link_libdevice = false;  ///< Otherwise `__nv_*` functions stay declarations.
+};
+
+/// Compiles a `Unit::device_source`, perhaps with more code after it, to NVPTX IR with line tables. No pass has
+/// run, and the IR is ready for them. Errors throw Error, worded as diagnostics at the `#line` positions.
+std::unique_ptr<llvm::Module> compile_to_ir(const std::string& source, const IrOptions& options,
+                                            llvm::LLVMContext& context);
+
+}  // namespace cgc::kernels

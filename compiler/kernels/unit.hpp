@@ -1,0 +1,119 @@
+// The CUDA C++ of one .cg file, held open in Clang so that the elaborator can ask about it.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/kernels/target.hpp"
+#include "compiler/kernels/type.hpp"
+#include "compiler/support/diagnostics.hpp"
+
+namespace cgc::kernels {
+
+/// A piece of C++. If `range` is set, errors in the text are reported there: at the matching byte when the text is
+/// as long as the range, else at the whole range.
+struct Snippet {
+    std::string text;
+    SourceRange range;
+};
+
+struct Constant {
+    TypeRef type;
+    std::vector<format::Scalar> leaves;  ///< One for each of `leaves(*type)`.
+};
+
+struct DeviceVariable {
+    std::string name;  ///< Fully qualified.
+    TypeRef type;
+    bool is_constant_memory = false;
+    bool is_const = false;
+};
+
+struct KernelParameter {
+    std::string name;
+    TypeRef type;
+    std::optional<Constant> default_value;
+};
+
+/// One `__global__` function, or one instantiation of a template.
+struct Kernel {
+    std::string name;     ///< For people: "scale<float>".
+    std::string address;  ///< A constant expression for its address, exact even if it is overloaded.
+    /// Names its copy as a `__device__` function, whose parameters are
+    /// `(uint3 threadIdx, uint3 blockIdx, dim3 blockDim, dim3 gridDim, the kernel's own…)`. The copy has no
+    /// `__restrict__` or `__ldg`, and passes the indices on to copies of the helpers that read them. Where that
+    /// can't be done it reads the real indices, which the analysis then sees.
+    std::string body;
+    std::vector<KernelParameter> parameters;
+    SourceRange declaration;
+
+    uint32_t max_threads = 0;  ///< From `__launch_bounds__`, or 0.
+    uint32_t min_blocks = 0;
+    std::optional<std::array<uint32_t, 3>> cluster;
+    bool has_grid_constant = false;
+    bool has_static_locals =
+        false;  ///< Mutable and not `__shared__`: the kernel and its copy would each have their own.
+};
+
+struct UnitOptions {
+    Target target;
+    std::vector<std::string> include_directories;
+    std::vector<std::string> definitions;  ///< "NAME" or "NAME=VALUE"
+};
+
+/// What a module needs from a unit.
+struct Selection {
+    std::vector<const Kernel*> kernels;  ///< As written.
+    std::vector<const Kernel*> bodies;   ///< Their copies.
+    std::vector<std::string> variables;  ///< `DeviceVariable::name`s
+    bool drop_restrict = false;          ///< From helpers too.
+};
+
+/// Failures throw Rejection, located in the user's files. Answers are cached, so asking again is cheap.
+class Unit {
+public:
+    Unit(Sources& sources, const UnitOptions& options);
+    ~Unit();
+
+    /// Adds an import. An error inside a declaration is kept until `device_source` needs that declaration or a
+    /// question depends on it, since host code needn't compile.
+    void include(const std::string& path, SourceRange where);
+    /// Adds declarations. Any error in their device code is thrown at once.
+    void add(const std::vector<Snippet>& code);
+
+    /// Empty if `text` isn't a type.
+    TypeRef find_type(const std::string& text);
+    /// Empty unless the possibly qualified `name` is a `__device__` or `__constant__` variable.
+    std::optional<DeviceVariable> find_variable(const std::string& name);
+    /// Folds a C++ expression: a constant, an enumerator, a call of a constexpr function.
+    Constant evaluate(const std::vector<Snippet>& expression);
+    /// Whether the possibly qualified `name` names anything but a macro.
+    bool declares(const std::string& name);
+    /// The names of the user's own declarations and macros, for "did you mean".
+    std::vector<std::string> user_names();
+
+    enum class Macro { none, object, function };
+    Macro macro(const std::string& name);
+    /// `use` with every macro expanded.
+    std::string expand(const Snippet& use);
+
+    /// Picks the overload and deduces the template arguments, as `callee<<<…>>>(arguments)` would. Each argument
+    /// is a C++ expression of the right type. The result lives as long as the unit; equal kernels are one object.
+    const Kernel& resolve(const std::vector<Snippet>& callee, const std::vector<Snippet>& arguments);
+
+    /// Source for NVRTC and for Clang: what the selection reaches, preprocessed, with host code left out and
+    /// `#line` marks. It includes only the toolkit's headers and, under Clang, the standard library's.
+    std::string device_source(const Selection& selection);
+
+    /// Every file read so far, except the toolkit's and the system's.
+    std::vector<std::string> included_files() const;
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+}  // namespace cgc::kernels

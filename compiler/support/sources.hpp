@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cgc {
+
+using FileId = uint32_t;
+
+/// Bytes [begin, end) of a file. File 0 is nowhere.
+struct SourceRange {
+    FileId file = 0;
+    uint32_t begin = 0;
+    uint32_t end = 0;
+
+    bool operator==(const SourceRange&) const = default;
+};
+
+struct LineColumn {
+    uint32_t line = 0;
+    uint32_t column = 0;
+};
+
+/// The texts that diagnostics can point into: .cg files and the CUDA files that they import.
+class Sources {
+public:
+    /// Reads a file, once. Empty if it can't be read.
+    std::optional<FileId> load(const std::string& path);
+    /// Adds text that starts on `first_line` of a file called `name`.
+    FileId add(std::string name, std::string text, uint32_t first_line = 1);
+
+    const std::string& name(FileId file) const;
+    std::string_view text(FileId file) const;
+    std::string_view text(SourceRange range) const;
+    LineColumn position(SourceRange range) const;
+    /// The byte at a position, or nowhere if the file can't be read.
+    SourceRange range_at(const std::string& path, LineColumn position);
+    /// "file:line:column"
+    std::string describe(SourceRange range) const;
+
+private:
+    struct File {
+        std::string name;
+        std::string text;
+        uint32_t first_line = 1;
+        std::vector<uint32_t> line_starts;
+    };
+    std::deque<File> files_;
+};
+
+}  // namespace cgc

@@ -1,0 +1,2 @@
+add_library(cgc_format STATIC)
+cgc_add_folders(cgc_format format)

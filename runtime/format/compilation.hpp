@@ -1,0 +1,57 @@
+// What is asked of the compiler and what it answers. It lives here so that the JIT needs no compiler header.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/format/image.hpp"
+
+namespace cgc::format {
+
+struct Request {
+    /// The .cg file. With `text`, only the name that diagnostics use and the place that imports are relative to.
+    std::string path;
+    std::optional<std::string> text;
+    uint32_t first_line = 1;
+
+    /// Fixed sizes, and new defaults for scalars and bounded sizes, as typed: "1080", "0.3".
+    std::map<std::string, std::string> values;
+    std::string graph;
+    std::vector<std::string> include_directories;
+    std::vector<std::string> definitions;
+    /// "sm_90", "sm_90a", "90" or "compute_75" (PTX). Empty: sm_90, and PTX for the oldest GPU that NVRTC supports.
+    std::vector<std::string> architectures;
+    int level = 2;
+    uint32_t alignment = 16;
+    bool fmad = true;
+    bool fast_math = false;
+    bool line_info = false;
+    /// Leave out NVRTC, for the CPU device and for text output. Only the first architecture is compiled.
+    bool source_only = false;
+    bool colour = false;
+
+    /// Text to make beside the image, from the first architecture.
+    enum class Report { none, explanation, dot } report = Report::none;
+};
+
+struct Compilation {
+    Image image;
+    std::string warnings;
+    std::string report;
+    std::vector<std::string> files;  ///< Every .cg and CUDA file of the user's that was read.
+};
+
+/// A parameter as declared, before the sizes have values.
+struct DeclaredParameter {
+    std::string name;
+    ParameterKind kind = ParameterKind::scalar;
+    ElementType type;
+    bool has_default = false;
+    /// For each extent, the size that stands alone there, or "".
+    std::vector<std::string> extents;
+};
+
+}  // namespace cgc::format
