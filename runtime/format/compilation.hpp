@@ -35,13 +35,17 @@ struct Request {
 
     /// Text to make beside the image, from the first architecture.
     enum class Report { none, explanation, dot } report = Report::none;
+
+    /// For cgc's own tests: miscompile on purpose, with the verifier off, to show that the tests would notice.
+    enum class Fault { none, dropped_edge, illegal_fusion, overlapping_temporaries } fault = Fault::none;
 };
 
 struct Compilation {
     Image image;
     std::string warnings;
     std::string report;
-    std::vector<std::string> files;  ///< Every .cg and CUDA file of the user's that was read.
+    std::map<std::string, uint64_t> statistics;  ///< How often each optimisation applied.
+    std::vector<std::string> files;              ///< Every .cg and CUDA file of the user's that was read.
 };
 
 /// A parameter as declared, before the sizes have values.
