@@ -1,0 +1,19 @@
+find_package(Catch2 REQUIRED)
+
+# Tests run from the root of the source tree, and from there need nothing of the build tree but its libraries.
+function(cgc_add_test name)
+    add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()
+
+add_library(cgc_test_libraries INTERFACE)
+target_link_libraries(cgc_test_libraries INTERFACE fmt::fmt-header-only nlohmann_json::nlohmann_json Boost::headers
+                                                   cgc_cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+foreach(library cgc_arrays cgc_jit cgc_profiler cgc_cpu cgc_runtime cgc_compiler cgc_grammar cgc_format)
+    target_link_libraries(cgc_test_libraries INTERFACE $<TARGET_NAME_IF_EXISTS:${library}>)
+endforeach()
+
+add_executable(cgc_tests support/main.cpp)
+cgc_add_folders(cgc_tests unit)
+target_link_libraries(cgc_tests PRIVATE cgc_test_libraries Catch2::Catch2)
+set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+cgc_add_test(unit cgc_tests)
