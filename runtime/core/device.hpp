@@ -2,6 +2,7 @@
 // evaluates the launch-time expressions; a device only owns memory and runs nodes.
 #pragma once
 
+#include <cgc/runtime.hpp>
 #include <cstdint>
 #include <span>
 
@@ -12,6 +13,13 @@ namespace cgc::core {
 struct ProvidedExtern {
     void (*function)() = nullptr;
     void* user = nullptr;
+
+    bool operator==(const ProvidedExtern&) const = default;
+};
+
+struct BoundArray {
+    uint64_t address = 0;
+    uint64_t bytes = 0;  ///< At the bounded sizes' present values.
 };
 
 /// The state of one launch.
@@ -21,6 +29,8 @@ struct LaunchValues {
     /// Nonzero for each expression whose value differs from the last launch's. Empty if none does.
     std::span<const uint8_t> changed;
     std::span<const ProvidedExtern> externs;
+    /// By parameter; zeros for sizes and scalars.
+    std::span<const BoundArray> arrays;
 };
 
 /// One variant of an image, with its memory, on one device.
@@ -31,8 +41,40 @@ public:
     virtual const format::Variant& variant() const = 0;
     /// Of any buffer but an argument.
     virtual uint64_t address(const format::Buffer& buffer) const = 0;
+    /// The value of `Op::condition`.
+    virtual uint64_t condition(uint32_t index) const { return index; }
     virtual void launch(const LaunchValues& values, void* stream) = 0;
     virtual void reset_state() = 0;
+
+    // The defaults suit a device that has no CUDA graph, and whose launches finish before they return.
+    virtual void synchronize() {}
+    /// Brings the CUDA graph up to date without launching it.
+    virtual void prepare(const LaunchValues& /*values*/) {}
+    /// Adds what only the device knows to the node `info.index`.
+    virtual void describe(NodeInfo& /*info*/) const {}
+    virtual CUgraph_st* raw() { return nullptr; }
+    virtual CUgraphExec_st* raw_executable() const { return nullptr; }
+};
+
+/// What is behind a Device. The defaults suit one whose memory is the host's.
+class Backend {
+public:
+    virtual ~Backend() = default;
+
+    virtual const DeviceInfo& info() const = 0;
+    /// The image and the backend outlive the instance.
+    virtual std::unique_ptr<Instance> instantiate(const format::Image& image) = 0;
+
+    /// Zeroed, aligned to 256 bytes, and not null even for no bytes.
+    virtual void* allocate(size_t bytes, Memory::Place place);
+    virtual void release(void* data, Memory::Place place) noexcept;
+    virtual void copy(void* to, const void* from, size_t bytes);
+    /// Why the memory can't be bound to an array that belongs in `place`, or null.
+    virtual const char* refuse_memory(const void* /*data*/, size_t /*bytes*/, Memory::Place /*place*/) {
+        return nullptr;
+    }
+    virtual void synchronize(Stream /*stream*/) {}
+    virtual double time(const std::function<void()>& enqueue, Stream stream);
 };
 
 }  // namespace cgc::core

@@ -1,0 +1,14 @@
+// The compiler behind the disk cache, for the JIT and the command. In the library cgc::jit.
+#pragma once
+
+#include "runtime/format/compilation.hpp"
+
+namespace cgc::cache {
+
+/// As `cgc::compile`. The compiler's library is loaded only if the cache can't answer.
+format::Compilation compile(const format::Request& request);
+
+/// As `cgc::declared_parameters`, through the compiler's library.
+std::vector<format::DeclaredParameter> declared_parameters(const format::Request& request);
+
+}  // namespace cgc::cache
