@@ -1,0 +1,110 @@
+#include "compiler/kernels/import/prelude.hpp"
+
+namespace cgc::kernels {
+
+// GPUs run NVRTC's own intrinsics. These have the same effects, with the strongest memory order.
+std::string_view prelude() {
+    return R"cuda(
+#pragma clang system_header
+#include <assert.h>
+#include <float.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <limits>
+#include <type_traits>
+#include <utility>
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#define __CUDACC_VER_MAJOR__ (CUDART_VERSION / 1000)
+#define __CUDACC_VER_MINOR__ (CUDART_VERSION % 1000 / 10)
+#define __CUDACC_VER_BUILD__ 0
+
+#define CGC_ACCESS(TYPE, STATEMENT) if constexpr (sizeof(T) == sizeof(TYPE)) { STATEMENT; }
+#define CGC_LOAD(NAME, OP)                                                                                   \
+    template <class T> __device__ __forceinline__ T NAME(const T* p) {                                       \
+        static_assert(sizeof(T) <= 16);                                                                      \
+        unsigned long long v[2] = {};                                                                        \
+        CGC_ACCESS(char, asm volatile(OP ".u8 %0, [%1];" : "=l"(v[0]) : "l"(p) : "memory"))                  \
+        CGC_ACCESS(short, asm volatile(OP ".u16 %0, [%1];" : "=l"(v[0]) : "l"(p) : "memory"))                \
+        CGC_ACCESS(int, asm volatile(OP ".u32 %0, [%1];" : "=l"(v[0]) : "l"(p) : "memory"))                  \
+        CGC_ACCESS(int2, asm volatile(OP ".u64 %0, [%1];" : "=l"(v[0]) : "l"(p) : "memory"))                 \
+        CGC_ACCESS(int4, asm volatile(OP ".v2.u64 {%0, %1}, [%2];" : "=l"(v[0]), "=l"(v[1]) : "l"(p) : "memory")) \
+        T value;                                                                                             \
+        __builtin_memcpy(&value, v, sizeof(T));                                                              \
+        return value;                                                                                        \
+    }
+#define CGC_STORE(NAME, OP)                                                                                  \
+    template <class T> __device__ __forceinline__ void NAME(T* p, std::type_identity_t<T> value) {           \
+        static_assert(sizeof(T) <= 16);                                                                      \
+        unsigned long long v[2] = {};                                                                        \
+        __builtin_memcpy(v, &value, sizeof(T));                                                              \
+        CGC_ACCESS(char, asm volatile(OP ".u8 [%0], %1;" ::"l"(p), "l"(v[0]) : "memory"))                    \
+        CGC_ACCESS(short, asm volatile(OP ".u16 [%0], %1;" ::"l"(p), "l"(v[0]) : "memory"))                  \
+        CGC_ACCESS(int, asm volatile(OP ".u32 [%0], %1;" ::"l"(p), "l"(v[0]) : "memory"))                    \
+        CGC_ACCESS(int2, asm volatile(OP ".u64 [%0], %1;" ::"l"(p), "l"(v[0]) : "memory"))                   \
+        CGC_ACCESS(int4, asm volatile(OP ".v2.u64 [%0], {%1, %2};" ::"l"(p), "l"(v[0]), "l"(v[1]) : "memory")) \
+    }
+CGC_LOAD(__ldca, "ld.global.ca")
+CGC_LOAD(__ldlu, "ld.global.lu")
+CGC_STORE(__stwb, "st.global.wb")
+CGC_STORE(__stcg, "st.global.cg")
+CGC_STORE(__stcs, "st.global.cs")
+#undef CGC_ACCESS
+#undef CGC_LOAD
+#undef CGC_STORE
+
+__device__ __forceinline__ float __tanhf(float x) { return tanhf(x); }
+
+enum {
+    __NV_ATOMIC_RELAXED, __NV_ATOMIC_CONSUME, __NV_ATOMIC_ACQUIRE, __NV_ATOMIC_RELEASE, __NV_ATOMIC_ACQ_REL,
+    __NV_ATOMIC_SEQ_CST
+};
+enum {
+    __NV_THREAD_SCOPE_THREAD, __NV_THREAD_SCOPE_BLOCK, __NV_THREAD_SCOPE_CLUSTER, __NV_THREAD_SCOPE_DEVICE,
+    __NV_THREAD_SCOPE_SYSTEM
+};
+#define CGC_ATOMIC(NAME)                                                                                \
+    template <class T> __device__ __forceinline__ T __nv_atomic_fetch_##NAME(T* p, std::type_identity_t<T> v, int, int = 0) { \
+        return __atomic_fetch_##NAME(p, v, __ATOMIC_SEQ_CST);                                           \
+    }                                                                                                   \
+    template <class T> __device__ __forceinline__ void __nv_atomic_##NAME(T* p, std::type_identity_t<T> v, int, int = 0) { \
+        __atomic_fetch_##NAME(p, v, __ATOMIC_SEQ_CST);                                                  \
+    }
+CGC_ATOMIC(add) CGC_ATOMIC(sub) CGC_ATOMIC(and) CGC_ATOMIC(or) CGC_ATOMIC(xor) CGC_ATOMIC(min) CGC_ATOMIC(max)
+#undef CGC_ATOMIC
+template <class T> __device__ __forceinline__ void __nv_atomic_load(T* p, std::remove_cv_t<T>* to, int, int = 0) {
+    __atomic_load(p, to, __ATOMIC_SEQ_CST);
+}
+template <class T> __device__ __forceinline__ T __nv_atomic_load_n(T* p, int, int = 0) {
+    return __atomic_load_n(p, __ATOMIC_SEQ_CST);
+}
+template <class T> __device__ __forceinline__ void __nv_atomic_store(T* p, T* from, int, int = 0) {
+    __atomic_store(p, from, __ATOMIC_SEQ_CST);
+}
+template <class T> __device__ __forceinline__ void __nv_atomic_store_n(T* p, std::type_identity_t<T> v, int, int = 0) {
+    __atomic_store_n(p, v, __ATOMIC_SEQ_CST);
+}
+template <class T> __device__ __forceinline__ void __nv_atomic_exchange(T* p, T* from, T* to, int, int = 0) {
+    __atomic_exchange(p, from, to, __ATOMIC_SEQ_CST);
+}
+template <class T> __device__ __forceinline__ T __nv_atomic_exchange_n(T* p, std::type_identity_t<T> v, int, int = 0) {
+    return __atomic_exchange_n(p, v, __ATOMIC_SEQ_CST);
+}
+template <class T>
+__device__ __forceinline__ bool __nv_atomic_compare_exchange(T* p, T* expected, T* v, bool, int, int, int = 0) {
+    return __atomic_compare_exchange(p, expected, v, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+}
+template <class T>
+__device__ __forceinline__ bool __nv_atomic_compare_exchange_n(T* p, T* expected, std::type_identity_t<T> v, bool, int, int, int = 0) {
+    return __atomic_compare_exchange_n(p, expected, v, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+}
+__device__ __forceinline__ void __nv_atomic_thread_fence(int, int = 0) { __threadfence_system(); }
+)cuda";
+}
+
+}  // namespace cgc::kernels
