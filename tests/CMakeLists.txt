@@ -1,4 +1,5 @@
 find_package(Catch2 REQUIRED)
+find_package(CLI11 REQUIRED)
 
 # Tests run from the root of the source tree, and from there need nothing of the build tree but its libraries.
 function(cgc_add_test name)
@@ -17,3 +18,11 @@ cgc_add_folders(cgc_tests unit)
 target_link_libraries(cgc_tests PRIVATE cgc_test_libraries Catch2::Catch2)
 set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 cgc_add_test(unit cgc_tests)
+
+add_library(cgc_test_processes OBJECT support/processes.cpp)
+target_link_libraries(cgc_test_processes PUBLIC cgc_test_libraries)
+
+add_executable(cgc_file_tests)
+cgc_add_folders(cgc_file_tests file_test)
+target_link_libraries(cgc_file_tests PRIVATE cgc_test_processes CLI11::CLI11)
+cgc_add_test(files cgc_file_tests --nvrtc)

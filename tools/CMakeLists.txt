@@ -1,0 +1,9 @@
+find_package(CLI11 REQUIRED)
+find_path(CGC_STB_INCLUDE stb_image.h PATH_SUFFIXES stb REQUIRED)
+
+# Arrays in files and on devices, for the command and the tests.
+add_library(cgc_arrays STATIC cgc/arrays/stb.c)
+cgc_add_folders(cgc_arrays cgc/arrays)
+target_include_directories(cgc_arrays SYSTEM PRIVATE ${CGC_STB_INCLUDE})
+target_link_libraries(cgc_arrays PUBLIC cgc_format $<TARGET_NAME_IF_EXISTS:cgc_runtime> PRIVATE fmt::fmt-header-only)
+set_source_files_properties(cgc/arrays/stb.c PROPERTIES COMPILE_OPTIONS -w)

@@ -1,0 +1,25 @@
+// Image files, as rows of 8-bit pixels with one to four channels.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cgc::arrays {
+
+struct PictureSize {
+    int height = 0;
+    int width = 0;
+    int channels = 0;
+};
+
+PictureSize picture_size(std::string_view file, const std::string& origin);
+
+/// Converts to `channels`: grey, grey and alpha, RGB or RGBA.
+std::vector<std::byte> decode_picture(std::string_view file, int channels, const std::string& origin);
+
+bool can_encode_picture(const std::string& extension, int channels);
+std::string encode_picture(const std::vector<std::byte>& pixels, PictureSize size, const std::string& extension);
+
+}  // namespace cgc::arrays
