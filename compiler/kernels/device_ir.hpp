@@ -22,4 +22,7 @@ struct IrOptions {
 std::unique_ptr<llvm::Module> compile_to_ir(const std::string& source, const IrOptions& options,
                                             llvm::LLVMContext& context);
 
+/// The same as text, for code outside the compiler's library, which can't see its LLVM.
+std::string compile_to_ir_text(const std::string& source, const IrOptions& options);
+
 }  // namespace cgc::kernels

@@ -65,10 +65,10 @@ TypeRef pointer_to(TypeRef element, bool is_const) {
 }
 
 TypeRef array_of(TypeRef element, uint64_t count) {
-    // `__typeof__` lets a name or a star follow, with no declaration needed.
+    // Units and device sources define the alias `cgc_type<T>`, which lets a name or a star follow.
     return std::make_shared<const Type>(
         Type{.kind = Type::Kind::array,
-             .spelling = "__typeof__(" + element->spelling + "[" + std::to_string(count) + "])",
+             .spelling = "cgc_type<" + element->spelling + "[" + std::to_string(count) + "]>",
              .size = element->size * count,
              .alignment = element->alignment,
              .element = element,

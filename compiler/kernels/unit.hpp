@@ -70,6 +70,7 @@ struct Selection {
     std::vector<const Kernel*> bodies;   ///< Their copies.
     std::vector<std::string> variables;  ///< `DeviceVariable::name`s
     bool drop_restrict = false;          ///< From helpers too.
+    std::vector<std::string> types;      ///< `Type::spelling`s that appended code uses, beyond the kernels' parameters.
 };
 
 /// Failures throw Rejection, located in the user's files. Answers are cached, so asking again is cheap.

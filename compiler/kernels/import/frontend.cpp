@@ -210,4 +210,11 @@ std::unique_ptr<llvm::Module> compile_to_ir(const std::string& source, const IrO
     return std::move(action.module);
 }
 
+std::string compile_to_ir_text(const std::string& source, const IrOptions& options) {
+    llvm::LLVMContext context;
+    std::string text;
+    llvm::raw_string_ostream(text) << *compile_to_ir(source, options, context);
+    return text;
+}
+
 }  // namespace cgc::kernels

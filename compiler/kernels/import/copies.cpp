@@ -1,0 +1,134 @@
+#include "compiler/kernels/import/copies.hpp"
+
+#include <algorithm>
+
+namespace cgc::kernels {
+namespace {
+
+constexpr const char* index_parameters = "uint3 cgc_threadIdx, uint3 cgc_blockIdx, dim3 cgc_blockDim, dim3 cgc_gridDim";
+constexpr const char* index_arguments = "cgc_threadIdx, cgc_blockIdx, cgc_blockDim, cgc_gridDim";
+
+bool is_one_of(const Token& token, std::initializer_list<std::string_view> texts) {
+    return std::ranges::find(texts, token.text) != texts.end();
+}
+
+/// Whether the token reads a built-in index, where a parameter could take its place.
+bool reads_index(const std::vector<Token>& tokens, size_t i) {
+    return is_one_of(tokens[i], {"threadIdx", "blockIdx", "blockDim", "gridDim"}) && !tokens[i].is_local &&
+           !tokens[i].is_sealed && !is_one_of(tokens[i - 1], {".", "->", "::"});
+}
+
+bool calls_one_of(const Token& token, const Names& helpers) {
+    return token.call != 0 && !token.is_sealed && helpers.contains(token.text);
+}
+
+bool needs_copy(const Outline& outline, const Chunk& chunk, const Names& helpers) {
+    const size_t body = chunk.functions[0].body;
+    for (size_t i = body; body != 0 && i < chunk.end; ++i) {
+        const Token& token = outline.tokens[i];
+        if (reads_index(outline.tokens, i) || token.text == "__ldg" || calls_one_of(token, helpers)) return true;
+    }
+    return false;
+}
+
+/// Puts `text` first in the list that opens at `open`.
+void prepend(std::vector<Token>& tokens, size_t open, const char* text) {
+    if (tokens[open + 1].text == "void" && tokens[open + 2].text == ")") {
+        tokens[open + 1].text.clear();
+        tokens[open].text += text;
+    } else {
+        tokens[open].text += std::string(text) + (tokens[open + 1].text == ")" ? "" : ", ");
+    }
+}
+
+/// Turns the specifiers of a kernel, which lie before `end`, into those of an inline device function.
+void make_device_function(std::vector<Token>& tokens, size_t name, size_t end) {
+    for (size_t i = 0; i < end; ++i) {
+        size_t last = i;
+        if (is_one_of(tokens[i], {"__launch_bounds__", "__cluster_dims__", "__maxnreg__"})) {
+            size_t open = i + 1;
+            while (open + 1 < end && tokens[open].text.empty()) ++open;
+            if (tokens[open].text == "(") last = matching_bracket(tokens, open, end - 1);
+        } else if (!is_one_of(tokens[i],
+                              {"__grid_constant__", "inline", "__inline__", "__forceinline__", "__noinline__"})) {
+            continue;
+        }
+        for (size_t erased = i; erased <= last; ++erased) tokens[erased].text.clear();
+    }
+    // A specialisation may leave `__global__` out.
+    auto place = std::find_if(tokens.begin(), tokens.begin() + name, [](auto& t) { return t.text == "__global__"; });
+    if (place == tokens.begin() + name) {
+        while (place != tokens.begin() && !is_one_of(*place, {"void", "auto"})) --place;
+        place->text = "__device__ __forceinline__ " + place->text;
+    } else {
+        place->text = "__device__ __forceinline__";
+    }
+}
+
+}  // namespace
+
+Names helpers_to_copy(const Outline& outline) {
+    // A call may pick any function of its name, so all are copied or none.
+    std::map<std::string, std::vector<const Chunk*>> candidates;
+    Names refused;
+    const auto consider = [&](const Chunk& chunk) {
+        for (const Function& function : chunk.functions) {
+            if (function.is_kernel) continue;
+            candidates[function.name].push_back(&chunk);
+            if (!function.can_be_copied || chunk.functions.size() > 1) refused.insert(function.name);
+        }
+    };
+    for (const Chunk& chunk : outline.chunks) {
+        consider(chunk);
+        std::ranges::for_each(chunk.members, consider);
+    }
+
+    Names helpers;
+    for (bool grew = true; grew;) {
+        grew = false;
+        for (const auto& [name, chunks] : candidates) {
+            if (refused.contains(name) || helpers.contains(name)) continue;
+            if (std::ranges::any_of(chunks, [&](const Chunk* chunk) { return needs_copy(outline, *chunk, helpers); })) {
+                grew = helpers.insert(name).second;
+            }
+        }
+    }
+    return helpers;
+}
+
+std::vector<Token> copy_function(const Outline& outline, const Chunk& chunk, const Names& helpers) {
+    std::vector<Token> tokens(outline.tokens.begin() + chunk.begin, outline.tokens.begin() + chunk.end);
+    const Function& first = chunk.functions[0];
+    const size_t body = first.body != 0 ? first.body - chunk.begin : tokens.size();
+    if (tokens[0].text == "extern" && tokens[1].kind == Token::Kind::literal) tokens[0].text = tokens[1].text = "";
+    if (first.is_kernel) make_device_function(tokens, first.name_token - chunk.begin, body);
+    make_loads_coherent(tokens);
+
+    for (const Function& function : chunk.functions) {
+        Token& name = tokens[function.name_token - chunk.begin];
+        name.text.insert(0, copy_prefix);
+        name.is_local = true;
+        if (function.parameters > function.name_token)
+            prepend(tokens, function.parameters - chunk.begin, index_parameters);
+    }
+    for (size_t i = body; i < tokens.size(); ++i) {
+        if (reads_index(tokens, i)) {
+            tokens[i].text.insert(0, "cgc_");
+        } else if (calls_one_of(tokens[i], helpers)) {
+            tokens[i].text.insert(0, copy_prefix);
+            prepend(tokens, tokens[i].call - chunk.begin, index_arguments);
+        }
+    }
+    return tokens;
+}
+
+void make_loads_coherent(std::vector<Token>& tokens) {
+    for (size_t i = 0; i + 1 < tokens.size(); ++i) {
+        if (tokens[i].text == "__restrict__") tokens[i].text.clear();
+        if (tokens[i].text == "__ldg" && tokens[i + 1].text == "(" && tokens[i].call == 0 && !tokens[i].is_local) {
+            tokens[i].text = "cgc_load";
+        }
+    }
+}
+
+}  // namespace cgc::kernels

@@ -1,0 +1,109 @@
+#include "compiler/kernels/import/outline.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+namespace cgc::kernels {
+namespace {
+
+bool is_word_character(char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' || c == '$' ||
+           static_cast<unsigned char>(c) >= 0x80;
+}
+
+/// Turns `__attribute__((name))` or `__attribute__((name(…)))` at `index` into CUDA's word for it, if it has one.
+void restore_attribute(std::vector<Token>& tokens, size_t index) {
+    static const std::set<std::string_view> cuda_attributes{
+        "cluster_dims", "constant", "device", "global", "grid_constant", "host", "launch_bounds", "maxnreg", "shared"};
+    const size_t last = matching_bracket(tokens, index + 1, tokens.size() - 1);
+    if (last < index + 5) return;
+    const size_t name = index + 3;
+    const size_t end = tokens[name + 1].text == "(" ? matching_bracket(tokens, name + 1, last) + 1 : name + 1;
+    if (end != last - 1) return;
+
+    if (cuda_attributes.contains(tokens[name].text)) {
+        tokens[index].text = "__" + tokens[name].text + "__";
+    } else if (tokens[name].text == "always_inline" && index > 0 && tokens[index - 1].text == "__inline__") {
+        tokens[index - 1].text = "__forceinline__";
+        tokens[index].text.clear();
+    } else {
+        tokens[name].is_local = true;
+        return;
+    }
+    for (const size_t erased : {index + 1, index + 2, name, last - 1, last}) tokens[erased].text.clear();
+}
+
+}  // namespace
+
+size_t matching_bracket(const std::vector<Token>& tokens, size_t index, size_t limit) {
+    int depth = 0;
+    for (;; index += index < limit ? 1 : -1) {
+        const std::string& text = tokens[index].text;
+        if (text == "(" || text == "[" || text == "{") ++depth;
+        if (text == ")" || text == "]" || text == "}") --depth;
+        if (depth == 0 || index == limit) return index;
+    }
+}
+
+void restore_cuda_spelling(std::vector<Token>& tokens, size_t begin) {
+    for (size_t i = begin; i < tokens.size(); ++i) {
+        std::string& text = tokens[i].text;
+        if (tokens[i].kind != Token::Kind::keyword) continue;
+        if (text == "__attribute__" && i + 1 < tokens.size()) restore_attribute(tokens, i);
+        if (text == "register" || text == "__extension__") text.clear();
+        if (text == "__null") text = "NULL";
+        if (text == "__restrict") text = "__restrict__";
+    }
+}
+
+std::vector<Token> split_words(std::string_view text) {
+    std::vector<Token> tokens;
+    while (!text.empty()) {
+        const size_t word = std::ranges::find_if_not(text, is_word_character) - text.begin();
+        const size_t length = word != 0 ? word : text.starts_with("::") ? 2 : 1;
+        if (text[0] != ' ') {
+            tokens.push_back(
+                {std::string(text.substr(0, length)), word != 0 ? Token::Kind::identifier : Token::Kind::punctuation});
+        }
+        text.remove_prefix(length);
+    }
+    return tokens;
+}
+
+bool needs_space(std::string_view text, std::string_view next) {
+    static const std::set<std::string_view> pairs{"++", "--", "->", "<<", ">>", "<=", ">=", "==", "!=", "&&",
+                                                  "||", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "::",
+                                                  "//", "/*", "..", ".*", ">*", "<:", ":>", "<%", "%>", "%:"};
+    if (text.empty() || next.empty()) return false;
+    const auto is_wordlike = [](char c) { return is_word_character(c) || c == '"' || c == '\''; };
+    if (is_wordlike(text.back()) && is_wordlike(next[0])) return true;
+    // A number swallows a following dot, and a sign if it ends in an E.
+    const auto word = std::find_if_not(text.rbegin(), text.rend(), is_word_character).base();
+    const bool is_number = word != text.end() && *word >= '0' && *word <= '9';
+    const bool takes_sign = text.back() == 'e' || text.back() == 'E';
+    if (is_number && (next[0] == '.' || (takes_sign && (next[0] == '+' || next[0] == '-')))) return true;
+    return pairs.contains(std::string{text.back(), next[0]});
+}
+
+std::string join(const std::vector<Token>& tokens) {
+    std::string text;
+    for (const Token& token : tokens) {
+        if (!text.empty() && (token.follows_space || needs_space(text, token.text))) text += ' ';
+        text += token.text;
+    }
+    return text;
+}
+
+std::string line_mark(uint32_t line, std::string_view file) {
+    std::string mark = fmt::format("#line {} \"", line);
+    for (const char c : file) {
+        if (c == '"' || c == '\\') mark += '\\';
+        const auto byte = static_cast<unsigned char>(c);
+        mark += byte < ' ' ? fmt::format("\\{:03o}", byte) : std::string(1, c);
+    }
+    return mark + "\"\n";
+}
+
+}  // namespace cgc::kernels

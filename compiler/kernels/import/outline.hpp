@@ -1,0 +1,113 @@
+// The user's CUDA code as preprocessed tokens, cut into declarations. Nothing here needs Clang's headers.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/support/diagnostics.hpp"
+
+namespace clang {
+class Decl;
+}
+
+namespace cgc::kernels {
+
+inline constexpr std::string_view type_alias = "template <class T> using cgc_type = T;\n";
+
+struct Token {
+    enum class Kind : uint8_t { identifier, keyword, literal, punctuation, pragma };
+
+    std::string text;  ///< Empty once erased.
+    Kind kind = Kind::punctuation;
+    bool follows_space = false;
+    /// It names a parameter, a local or a member, so it needs no declaration from elsewhere.
+    bool is_local = false;
+    /// The enclosing function's parameters can't be used here, as in a lambda that captures nothing.
+    bool is_sealed = false;
+    /// If it names the user's free function in a call: the index of the call's `(`.
+    uint32_t call = 0;
+
+    uint32_t file = 0;  ///< In `Outline::files`.
+    uint32_t line = 0;  ///< 0 if unknown.
+    uint32_t column = 0;
+};
+
+/// A free function's declaration. Positions are token indices.
+struct Function {
+    std::string name;
+    std::string qualified_name;
+    size_t name_token = 0;
+    size_t parameters = 0;  ///< The `(`.
+    size_t body = 0;        ///< The `{`, or 0.
+    bool is_kernel = false;
+    bool can_be_copied = true;
+    bool has_static_locals = false;
+};
+
+/// One declaration, at namespace scope or in a class: tokens [begin, end).
+struct Chunk {
+    enum class Role {
+        unused,     ///< Host code, and what declares nothing.
+        named,      ///< Needed where one of its names is.
+        unnamed,    ///< An operator or a library template's specialisation: needed with any of its `triggers`.
+        directive,  ///< `using namespace`
+    };
+
+    size_t begin = 0;
+    size_t end = 0;
+    size_t scope = 0;
+    Role role = Role::unused;
+    bool is_host = false;
+    /// It uses host code, so it is left out unless something calls it.
+    bool is_doubtful = false;
+    const clang::Decl* declaration = nullptr;
+    std::vector<std::string> names;
+    std::vector<std::string> triggers;
+    std::vector<Function> functions;
+    std::vector<Diagnostic> errors;
+    uint32_t packing = 0;  ///< From `#pragma pack`.
+
+    /// The member functions, friends and static members of the classes that it defines, in order.
+    std::vector<Chunk> members;
+    /// Stands in for a host member that affects its class's layout.
+    std::string stand_in;
+};
+
+/// A namespace or `extern "C"` block, opened by tokens [begin, end). Scope 0 is the global one.
+struct Scope {
+    size_t begin = 0;
+    size_t end = 0;
+    size_t parent = 0;
+};
+
+struct Outline {
+    std::vector<std::string> files;
+    std::vector<Token> tokens;
+    std::vector<Scope> scopes{1};
+    std::vector<Chunk> chunks;
+    std::map<std::string, std::vector<size_t>, std::less<>> chunks_by_name;
+};
+
+/// The bracket that matches the one at `index`, looking no further than `limit`, which may lie either way.
+size_t matching_bracket(const std::vector<Token>& tokens, size_t index, size_t limit);
+
+/// Undoes what Clang's and the C library's macros did to tokens from `begin` on, so that NVRTC accepts them:
+/// `__attribute__((global))` is `__global__` again. Indices don't change.
+void restore_cuda_spelling(std::vector<Token>& tokens, size_t begin);
+
+/// The identifiers and punctuation of generated text, such as a type's spelling.
+std::vector<Token> split_words(std::string_view text);
+
+/// Whether `next` must be parted from `text` so as to stay a token of its own.
+bool needs_space(std::string_view text, std::string_view next);
+
+/// Tokens on one line.
+std::string join(const std::vector<Token>& tokens);
+
+/// `#line 3 "name"`, with its newline.
+std::string line_mark(uint32_t line, std::string_view file);
+
+}  // namespace cgc::kernels

@@ -1,0 +1,419 @@
+#include "compiler/kernels/import/outliner.hpp"
+
+#include <clang/AST/ASTContext.h>
+#include <clang/AST/DeclFriend.h>
+#include <clang/AST/DeclTemplate.h>
+#include <clang/AST/DynamicRecursiveASTVisitor.h>
+#include <clang/AST/ExprCXX.h>
+#include <clang/AST/RecordLayout.h>
+
+#include <span>
+
+#include "compiler/kernels/import/spaces.hpp"
+
+namespace cgc::kernels {
+namespace {
+
+using llvm::dyn_cast;
+using llvm::isa;
+
+/// Whether a name means something only inside its function or class.
+bool is_local(const clang::NamedDecl& declaration) {
+    if (declaration.isLocalExternDecl() || isa<clang::UsingDecl>(declaration)) return false;
+    return declaration.isTemplateParameter() || isa<clang::ParmVarDecl>(declaration) ||
+           !declaration.getDeclContext()->getRedeclContext()->isFileContext();
+}
+
+/// Marks the tokens of one declaration with what only the syntax tree knows.
+class Marker : public clang::DynamicRecursiveASTVisitor {
+public:
+    Marker(std::vector<Token>& tokens, const Session& session, clang::Decl& declaration)
+        : tokens_(tokens), session_(session), function_(declaration.getAsFunction()) {
+        TraverseDecl(&declaration);
+    }
+
+    bool uses_host_code = false;
+    bool has_static_locals = false;
+    bool has_shared_locals = false;
+
+private:
+    bool VisitNamedDecl(clang::NamedDecl* declaration) override {
+        if (is_local(*declaration) && !isa<clang::CXXConstructorDecl>(declaration))
+            mark_local(declaration->getLocation());
+        return true;
+    }
+
+    bool VisitVarDecl(clang::VarDecl* variable) override {
+        if (isa<clang::ParmVarDecl>(variable)) seal(variable->getSourceRange());
+        if (!variable->isStaticLocal()) return true;
+        seal(variable->getSourceRange());
+        if (variable->hasAttr<clang::CUDASharedAttr>()) {
+            has_shared_locals = true;
+        } else if (!variable->getType().isConstant(variable->getASTContext())) {
+            has_static_locals = true;
+        }
+        return true;
+    }
+
+    bool VisitDeclRefExpr(clang::DeclRefExpr* reference) override {
+        if (is_local(*reference->getDecl())) mark_local(reference->getLocation());
+        note_use(*reference->getDecl());
+        return true;
+    }
+
+    bool VisitMemberExpr(clang::MemberExpr* member) override {
+        mark_local(member->getMemberLoc());
+        note_use(*member->getMemberDecl());
+        return true;
+    }
+
+    bool VisitCXXConstructExpr(clang::CXXConstructExpr* construction) override {
+        if (!construction->getConstructor()->isImplicit()) note_use(*construction->getConstructor());
+        return true;
+    }
+
+    bool VisitTemplateTypeParmTypeLoc(clang::TemplateTypeParmTypeLoc type) override {
+        mark_local(type.getNameLoc());
+        return true;
+    }
+
+    bool TraverseConstructorInitializer(clang::CXXCtorInitializer* initializer) override {
+        if (initializer->isAnyMemberInitializer()) mark_local(initializer->getMemberLocation());
+        return clang::DynamicRecursiveASTVisitor::TraverseConstructorInitializer(initializer);
+    }
+
+    bool VisitCXXRecordDecl(clang::CXXRecordDecl* record) override {
+        if (record->isLocalClass()) seal(record->getBraceRange());
+        return true;
+    }
+
+    bool VisitLambdaExpr(clang::LambdaExpr* lambda) override {
+        // A lambda that is returned would outlive the parameters that it refers to.
+        const bool may_be_returned = function_ && function_->getDeclaredReturnType()->getContainedAutoType();
+        if (lambda->getCaptureDefault() == clang::LCD_None || may_be_returned) seal(lambda->getSourceRange());
+        return true;
+    }
+
+    bool VisitCallExpr(clang::CallExpr* call) override {
+        const auto is_free_function = [&](const clang::NamedDecl* found) {
+            return isa<clang::FunctionDecl, clang::FunctionTemplateDecl>(found) && !is_local(*found) &&
+                   !found->isLocalExternDecl() && !session_.is_library(found->getLocation());
+        };
+        const clang::Expr* callee = call->getCallee()->IgnoreParenImpCasts();
+        std::optional<size_t> name;
+        if (const auto* reference = dyn_cast<clang::DeclRefExpr>(callee)) {
+            if (is_free_function(reference->getFoundDecl())) name = session_.token_at(reference->getLocation());
+        } else if (const auto* lookup = dyn_cast<clang::UnresolvedLookupExpr>(callee)) {
+            if (lookup->getNumDecls() != 0 && llvm::all_of(lookup->decls(), is_free_function)) {
+                name = session_.token_at(lookup->getNameLoc());
+            }
+        }
+        const std::optional<size_t> close = session_.token_at(call->getRParenLoc());
+        if (name && close && tokens_[*name].kind == Token::Kind::identifier && tokens_[*close].text == ")") {
+            tokens_[*name].call = matching_bracket(tokens_, *close, *name);
+        }
+        return true;
+    }
+
+    void note_use(const clang::ValueDecl& used) {
+        if (const auto* function = dyn_cast<clang::FunctionDecl>(&used)) {
+            uses_host_code |= !function->isImplicit() && is_host_function(*function);
+        }
+        if (const auto* variable = dyn_cast<clang::VarDecl>(&used)) uses_host_code |= is_host_variable(*variable);
+    }
+
+    void mark_local(clang::SourceLocation location) {
+        if (const std::optional<size_t> index = session_.token_at(location)) tokens_[*index].is_local = true;
+    }
+
+    void seal(clang::SourceRange range) {
+        const std::optional<size_t> first = session_.token_at(range.getBegin());
+        const std::optional<size_t> last = session_.token_at(range.getEnd());
+        if (!first || !last) return;
+        for (size_t i = *first; i <= *last; ++i) tokens_[i].is_sealed = true;
+    }
+
+    std::vector<Token>& tokens_;
+    const Session& session_;
+    const clang::FunctionDecl* function_;
+};
+
+/// What a template or a friend declaration declares.
+clang::Decl* unwrap(clang::Decl* declaration) {
+    if (const auto* befriended = dyn_cast<clang::FriendDecl>(declaration); befriended && befriended->getFriendDecl()) {
+        declaration = befriended->getFriendDecl();
+    }
+    const auto* pattern = dyn_cast<clang::TemplateDecl>(declaration);
+    return pattern && pattern->getTemplatedDecl() ? pattern->getTemplatedDecl() : declaration;
+}
+
+std::string name_of(const clang::NamedDecl& declaration) {
+    const auto* tag = dyn_cast<clang::TagDecl>(&declaration);
+    if (tag && tag->getTypedefNameForAnonDecl()) return tag->getTypedefNameForAnonDecl()->getName().str();
+    return declaration.getIdentifier() ? declaration.getName().str() : "";
+}
+
+/// A member is needed whenever its outermost class is.
+std::string outermost_name(const clang::NamedDecl& declaration) {
+    const auto* parent = dyn_cast<clang::RecordDecl>(declaration.getDeclContext());
+    return parent ? outermost_name(*parent) : name_of(declaration);
+}
+
+Chunk* chunk_at(std::span<Chunk> chunks, size_t token) {
+    const auto found = std::ranges::upper_bound(chunks, token, {}, &Chunk::end);
+    return found != chunks.end() && found->begin <= token ? &*found : nullptr;
+}
+
+class Outliner {
+public:
+    Outliner(Outline& outline, const Session& session)
+        : outline_(outline), tokens_(outline.tokens), session_(session) {}
+
+    void run(const Parsed& parsed) {
+        restore_cuda_spelling(tokens_, parsed.first_token);
+        for (clang::Decl* declaration : parsed.declarations) collect(declaration, parsed.first_token);
+        const size_t first_chunk = outline_.chunks.size();
+        cut_scope(parsed.first_token, tokens_.size(), 0);
+        for (size_t i = first_chunk; i < outline_.chunks.size(); ++i) {
+            Chunk& chunk = outline_.chunks[i];
+            describe(chunk, chunk);
+            std::ranges::sort(chunk.members, {}, &Chunk::begin);
+            for (const std::string& name : chunk.names) outline_.chunks_by_name[name].push_back(i);
+        }
+        for (const Problem& problem : parsed.problems) {
+            Chunk* chunk = chunk_at(outline_.chunks, problem.token);
+            if (!chunk) continue;
+            if (Chunk* member = chunk_at(chunk->members, problem.token)) chunk = member;
+            chunk->errors.push_back(problem.diagnostic);
+            chunk->is_doubtful = true;
+        }
+    }
+
+private:
+    /// Files the written declarations under the token of their name.
+    void collect(clang::Decl* declaration, size_t first_token) {
+        if (isa<clang::NamespaceDecl, clang::LinkageSpecDecl>(declaration)) {
+            if (session_.is_library(declaration->getLocation())) return;
+            for (clang::Decl* inner : cast<clang::DeclContext>(declaration)->decls()) collect(inner, first_token);
+            return;
+        }
+        const std::optional<size_t> name = session_.token_at(declaration->getLocation());
+        if (declaration->isImplicit() || !name || *name < first_token) return;
+        if (const auto* record = dyn_cast<clang::CXXRecordDecl>(declaration);
+            isa<clang::ClassTemplateSpecializationDecl>(declaration) &&
+            isTemplateInstantiation(record->getTemplateSpecializationKind())) {
+            return;
+        }
+        declarations_.emplace(*name, declaration);
+        for (size_t i = session_.token_at(declaration->getBeginLoc()).value_or(*name); i < *name; ++i) {
+            if (tokens_[i].text == "}") inner_braces_.insert(i);
+        }
+        const auto* tag = dyn_cast<clang::TagDecl>(unwrap(declaration));
+        if (const auto close = tag ? session_.token_at(tag->getBraceRange().getEnd()) : std::nullopt) {
+            inner_braces_.insert(*close);
+        }
+    }
+
+    /// One past the last token of the declaration that starts at `begin`.
+    size_t end_of_declaration(size_t begin, size_t limit) const {
+        for (size_t i = begin; i < limit; ++i) {
+            const std::string& text = tokens_[i].text;
+            const bool ends_label = text == ":" && i == begin + 1 && tokens_[begin].kind == Token::Kind::keyword &&
+                                    llvm::is_contained({"public", "protected", "private"}, tokens_[begin].text);
+            if (text == ";" || text == "}" || ends_label) return i + 1;
+            if (text != "(" && text != "[" && text != "{") continue;
+            i = matching_bracket(tokens_, i, limit - 1);
+            if (text != "{" || i + 1 == limit || inner_braces_.contains(i)) continue;
+            const Token& next = tokens_[i + 1];
+            const bool goes_on = next.kind == Token::Kind::punctuation
+                                     ? !llvm::is_contained({"~", "::", "["}, next.text)
+                                     : next.text == "catch";
+            if (!goes_on) return i + 1;
+        }
+        return limit;
+    }
+
+    /// The `{` of a namespace or linkage block that starts at `begin`, or 0.
+    size_t block_opening(size_t begin, size_t limit) const {
+        const auto is = [&](size_t i, const char* text) { return i < limit && tokens_[i].text == text; };
+        if (is(begin, "extern") && is(begin + 2, "{") && tokens_[begin + 1].kind == Token::Kind::literal)
+            return begin + 2;
+        if (!is(begin + (is(begin, "inline") ? 1 : 0), "namespace")) return 0;
+        for (size_t i = begin; i < limit && !is(i, "=") && !is(i, ";"); ++i) {
+            if (is(i, "{")) return i;
+        }
+        return 0;
+    }
+
+    void cut_scope(size_t begin, size_t limit, size_t scope) {
+        while (begin < limit) {
+            const size_t open = block_opening(begin, limit);
+            if (open == 0) {
+                const size_t end = end_of_declaration(begin, limit);
+                outline_.chunks.push_back({begin, end, scope});
+                begin = end;
+                continue;
+            }
+            const size_t inner = outline_.scopes.size();
+            outline_.scopes.push_back({begin, open + 1, scope});
+            // An empty chunk declares the namespace itself.
+            Chunk opening{open, open, inner, Chunk::Role::named};
+            for (size_t i = begin; i < open; ++i) {
+                const std::string key = std::to_string(scope == 0 ? 0 : inner) + tokens_[i].text;
+                if (tokens_[i].kind == Token::Kind::identifier && namespaces_.insert(key).second) {
+                    opening.names.push_back(tokens_[i].text);
+                }
+            }
+            outline_.chunks.push_back(std::move(opening));
+            const size_t close = matching_bracket(tokens_, open, limit - 1);
+            cut_scope(open + 1, close, inner);
+            begin = close + 1;
+        }
+    }
+
+    /// `outer` is the chunk at namespace scope that holds `chunk`, or is it.
+    void describe(Chunk& chunk, Chunk& outer) {
+        const auto first = declarations_.lower_bound(chunk.begin);
+        std::vector<clang::Decl*> declared;
+        for (auto at = first; at != declarations_.end() && at->first < chunk.end; ++at) declared.push_back(at->second);
+        declarations_.erase(first, declarations_.lower_bound(chunk.end));
+
+        for (clang::Decl* written : declared) {
+            clang::Decl* declaration = unwrap(written);
+            const Marker marker(tokens_, session_, *written);
+            if (const auto* function = dyn_cast<clang::FunctionDecl>(declaration)) {
+                describe_function(chunk, *function, marker);
+            } else if (const auto* variable = dyn_cast<clang::VarDecl>(declaration)) {
+                describe_variable(chunk, *variable);
+            } else if (const auto* tag = dyn_cast<clang::TagDecl>(declaration)) {
+                describe_tag(chunk, *tag, outer);
+            } else if (const auto* directive = dyn_cast<clang::UsingDirectiveDecl>(declaration)) {
+                chunk.role = Chunk::Role::directive;
+                chunk.declaration = directive;
+                chunk.triggers = {name_of(*directive->getNominatedNamespace())};
+            } else if (const auto* named = dyn_cast<clang::NamedDecl>(declaration)) {
+                add_name(chunk, name_of(*named));
+            }
+        }
+        chunk.is_host &= chunk.role == Chunk::Role::unused;
+    }
+
+    static void add_name(Chunk& chunk, std::string name) {
+        if (chunk.role == Chunk::Role::unused) chunk.role = Chunk::Role::named;
+        if (!name.empty()) chunk.names.push_back(std::move(name));
+    }
+
+    void add_trigger(Chunk& chunk, clang::QualType type) const {
+        const clang::TagDecl* tag = type.getNonReferenceType()->getAsTagDecl();
+        if (tag && !session_.is_library(tag->getLocation())) chunk.triggers.push_back(outermost_name(*tag));
+    }
+
+    void describe_variable(Chunk& chunk, const clang::VarDecl& variable) const {
+        // A constant that the host computes at start-up has no value on the device.
+        const clang::Expr* value = variable.getInit();
+        const bool is_computed = !is_device_variable(variable) && value && !variable.isTemplated() &&
+                                 !value->isValueDependent() && !variable.isInvalidDecl() && !variable.evaluateValue();
+        if (is_host_variable(variable) || is_computed) {
+            chunk.is_host = true;
+        } else {
+            add_name(chunk, outermost_name(variable));
+        }
+    }
+
+    void describe_function(Chunk& chunk, const clang::FunctionDecl& function, const Marker& marker) {
+        const auto* method = dyn_cast<clang::CXXMethodDecl>(&function);
+        if (const auto* guide = dyn_cast<clang::CXXDeductionGuideDecl>(&function)) {
+            return add_name(chunk, name_of(*guide->getDeducedTemplate()));
+        }
+        if (is_host_function(function) && !(method && function.isDeleted())) {
+            chunk.is_host = true;
+            if (method) chunk.stand_in = stand_in(*method, chunk.begin);
+            return;
+        }
+        chunk.declaration = &function;
+        chunk.is_doubtful = marker.uses_host_code;
+        if (!has_written<clang::CUDADeviceAttr>(function)) {
+            for (size_t i = chunk.begin; i < chunk.end; ++i) {
+                if (tokens_[i].text == "__host__") tokens_[i].text.clear();  // NVRTC refuses it even on constexpr.
+            }
+        }
+        add_name(chunk, outermost_name(function));
+        if (method) return;
+        if (!function.getIdentifier()) {
+            chunk.role = Chunk::Role::unnamed;
+            for (const clang::ParmVarDecl* parameter : function.parameters()) add_trigger(chunk, parameter->getType());
+            return;
+        }
+
+        const clang::FunctionTypeLoc type = function.getFunctionTypeLoc();
+        const clang::Stmt* body = function.doesThisDeclarationHaveABody() ? function.getBody() : nullptr;
+        Function described{name_of(function), function.getQualifiedNameAsString()};
+        described.name_token = *session_.token_at(function.getLocation());
+        described.parameters = type ? session_.token_at(type.getLParenLoc()).value_or(0) : 0;
+        described.body = body ? session_.token_at(body->getBeginLoc()).value_or(0) : 0;
+        described.is_kernel = function.hasAttr<clang::CUDAGlobalAttr>();
+        described.has_static_locals = marker.has_static_locals;
+        described.can_be_copied = !marker.has_static_locals && !marker.has_shared_locals && !function.isConstexpr() &&
+                                  described.parameters > described.name_token && !function.getFriendObjectKind();
+        chunk.functions.push_back(std::move(described));
+    }
+
+    /// A virtual function adds a pointer to its class, and a constructor lets derived classes use its tail padding.
+    static std::string stand_in(const clang::CXXMethodDecl& method, size_t unique) {
+        if (method.isVirtual()) return "__device__ virtual void cgc_host_only_" + std::to_string(unique) + "() {}";
+        const clang::CXXRecordDecl& record = *method.getParent();
+        if (!isa<clang::CXXConstructorDecl>(method) || record.isDependentType() || record.isInvalidDecl()) return {};
+        const clang::ASTRecordLayout& layout = record.getASTContext().getASTRecordLayout(&record);
+        if (record.isEmpty() || layout.getDataSize() == layout.getSize()) return {};
+        const bool is_default = method.getNumParams() == 0;
+        return "__device__ " + name_of(record) + (is_default ? "() {}" : "(char (*)[" + std::to_string(unique) + "]);");
+    }
+
+    void describe_tag(Chunk& chunk, const clang::TagDecl& tag, Chunk& outer) {
+        // `void f(struct S*)` mentions a type, but isn't where it comes from.
+        if (!tag.isThisDeclarationADefinition() && !tag.isFreeStanding() && !tag.getDescribedTemplate()) return;
+        add_name(chunk, outermost_name(tag));
+        if (const auto* enumeration = dyn_cast<clang::EnumDecl>(&tag); enumeration && !enumeration->isScoped()) {
+            for (const auto* enumerator : enumeration->enumerators()) add_name(chunk, name_of(*enumerator));
+        }
+        if (const auto* special = dyn_cast<clang::ClassTemplateSpecializationDecl>(&tag);
+            special && session_.is_library(special->getSpecializedTemplate()->getLocation())) {
+            for (const clang::TemplateArgument& argument : special->getTemplateArgs().asArray()) {
+                if (argument.getKind() == clang::TemplateArgument::Type) add_trigger(chunk, argument.getAsType());
+            }
+            if (!chunk.triggers.empty()) chunk.role = Chunk::Role::unnamed;
+        }
+        if (const auto* packing = tag.getAttr<clang::MaxFieldAlignmentAttr>())
+            outer.packing = packing->getAlignment() / 8;
+
+        const std::optional<size_t> open = session_.token_at(tag.getBraceRange().getBegin());
+        const std::optional<size_t> close = session_.token_at(tag.getBraceRange().getEnd());
+        if (!isa<clang::RecordDecl>(tag) || !open || !close) return;
+        for (clang::Decl* member : tag.decls()) collect(member, *open);
+        for (size_t begin = *open + 1; begin < *close;) {
+            Chunk member{begin, end_of_declaration(begin, *close)};
+            begin = member.end;
+            // `friend class Host;` needs no other declaration of Host.
+            if (member.end - member.begin == 4 && tokens_[member.begin].text == "friend") {
+                tokens_[member.begin + 2].is_local = true;
+            }
+            describe(member, outer);
+            if (member.is_host || member.declaration) outer.members.push_back(std::move(member));
+        }
+    }
+
+    Outline& outline_;
+    std::vector<Token>& tokens_;
+    const Session& session_;
+    std::multimap<size_t, clang::Decl*> declarations_;
+    std::set<size_t> inner_braces_;  ///< Closing braces that don't end their declaration.
+    std::set<std::string> namespaces_;
+};
+
+}  // namespace
+
+void extend_outline(Outline& outline, const Session& session, const Parsed& parsed) {
+    Outliner(outline, session).run(parsed);
+}
+
+}  // namespace cgc::kernels

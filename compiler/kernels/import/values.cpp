@@ -1,0 +1,211 @@
+#include "compiler/kernels/import/values.hpp"
+
+#include <clang/AST/ASTContext.h>
+#include <clang/AST/DeclCXX.h>
+#include <clang/AST/Expr.h>
+#include <clang/AST/RecordLayout.h>
+
+namespace cgc::kernels {
+namespace {
+
+using clang::QualType;
+using format::ScalarType;
+
+class TypeConverter {
+public:
+    explicit TypeConverter(const Session& session) : session_(session), context_(session.context()) {}
+
+    bool has_error = false;
+
+    TypeRef convert(QualType written) {
+        clang::Qualifiers ignored;
+        const QualType type = context_.getUnqualifiedArrayType(written.getCanonicalType(), ignored).getCanonicalType();
+        if (const auto known = converted_.find(type.getTypePtr()); known != converted_.end()) return known->second;
+        TypeRef result = convert_new(type);
+        return converted_[type.getTypePtr()] = result;
+    }
+
+private:
+    TypeRef convert_new(QualType type) {
+        if (type->isVoidType()) return void_type();
+        if (type->isNullPtrType()) return pointer_to(void_type());
+        if (type->isPointerType()) return convert_pointer(type->getPointeeType());
+        if (const clang::ArrayType* array = context_.getAsArrayType(type)) {
+            const auto* sized = dyn_cast<clang::ConstantArrayType>(array);
+            return array_of(convert(array->getElementType()), sized ? sized->getZExtSize() : 0);
+        }
+
+        Type result{
+            .kind = Type::Kind::record, .spelling = type.getAsString(naming_policy(session_)), .is_opaque = true};
+        if (type->isFunctionType() || type->isMemberPointerType())
+            result.spelling = "cgc_type<" + result.spelling + ">";
+        const bool is_complete = type->isObjectType() && session_.complete(type);
+        const clang::TagDecl* tag = type->getAsTagDecl();
+        if (type->containsErrors() || (tag && tag->isInvalidDecl())) {
+            has_error = true;
+        } else if (is_complete) {
+            result.size = context_.getTypeSizeInChars(type).getQuantity();
+            result.alignment = context_.getTypeAlignInChars(type).getQuantity();
+            result.is_trivially_copyable = type.isTriviallyCopyableType(context_);
+            if (const clang::EnumDecl* enumeration = type->getAsEnumDecl()) return convert_enum(*enumeration, result);
+            if (const std::optional<ScalarType> scalar = scalar_of(type, result.spelling)) {
+                Type plain = *scalar_type(*scalar);
+                plain.spelling = result.spelling;
+                return std::make_shared<const Type>(std::move(plain));
+            }
+            if (const clang::CXXRecordDecl* record = type->getAsCXXRecordDecl()) {
+                converted_[type.getTypePtr()] = std::make_shared<const Type>(result);  // For its own pointers.
+                add_fields(*record, result);
+            }
+        }
+        return std::make_shared<const Type>(std::move(result));
+    }
+
+    TypeRef convert_pointer(QualType pointee) {
+        const clang::Qualifiers qualifiers = context_.getBaseElementType(pointee).getQualifiers();
+        Type pointer = *pointer_to(convert(pointee), qualifiers.hasConst());
+        if (qualifiers.hasVolatile()) pointer.spelling.insert(pointer.spelling.size() - 1, " volatile");
+        return std::make_shared<const Type>(std::move(pointer));
+    }
+
+    TypeRef convert_enum(const clang::EnumDecl& enumeration, const Type& layout) {
+        // Arithmetic sees an enum as the type that it is promoted to, which is `int` where Clang stores `unsigned`.
+        const QualType promoted = enumeration.getPromotionType();
+        const bool is_promoted = !enumeration.isFixed() && context_.getTypeSize(promoted) == layout.size * 8;
+        Type result = *convert(is_promoted ? promoted : enumeration.getIntegerType());
+        if (enumeration.hasNameForLinkage()) {
+            result.spelling = layout.spelling;
+            result.is_enum = true;
+            result.is_scoped_enum = enumeration.isScoped();
+        }
+        return std::make_shared<const Type>(std::move(result));
+    }
+
+    std::optional<ScalarType> scalar_of(QualType type, const std::string& name) const {
+        if (name == "__half") return ScalarType::f16;
+        if (name == "__nv_bfloat16") return ScalarType::bf16;
+        if (type->isBooleanType()) return ScalarType::boolean;
+        if (type == context_.FloatTy) return ScalarType::f32;
+        if (type == context_.DoubleTy) return ScalarType::f64;
+        if (!type->isIntegerType()) return std::nullopt;
+        const bool is_signed = type->isSignedIntegerType();
+        switch (context_.getTypeSize(type)) {
+            case 8: return is_signed ? ScalarType::i8 : ScalarType::u8;
+            case 16: return is_signed ? ScalarType::i16 : ScalarType::u16;
+            case 32: return is_signed ? ScalarType::i32 : ScalarType::u32;
+            case 64: return is_signed ? ScalarType::i64 : ScalarType::u64;
+            default: return std::nullopt;
+        }
+    }
+
+    void add_fields(const clang::CXXRecordDecl& record, Type& result) {
+        if (record.isUnion() || record.isDynamicClass()) return;
+        const clang::ASTRecordLayout& layout = context_.getASTRecordLayout(&record);
+        std::vector<Field> fields;
+        for (const clang::CXXBaseSpecifier& base : record.bases()) {
+            const TypeRef type = convert(base.getType());
+            if (type->is_opaque || type->kind != Type::Kind::record) return;
+            for (Field field : type->fields) {
+                field.offset += layout.getBaseClassOffset(base.getType()->getAsCXXRecordDecl()).getQuantity();
+                fields.push_back(std::move(field));
+            }
+        }
+        for (const clang::FieldDecl* field : record.fields()) {
+            if (field->isBitField() || field->getType()->isReferenceType()) return;
+            const auto offset = static_cast<uint32_t>(layout.getFieldOffset(field->getFieldIndex()) / 8);
+            TypeRef type = convert(field->getType());
+            const clang::RecordDecl* inner = field->getType()->getAsRecordDecl();
+            if (inner && !inner->hasNameForLinkage() && field->getIdentifier()) {
+                Type named = *type;
+                named.spelling = "decltype(" + result.spelling + "::" + field->getName().str() + ")";
+                type = std::make_shared<const Type>(std::move(named));
+            }
+            fields.push_back({field->getName().str(), offset, std::move(type)});
+        }
+
+        const bool is_pair_of_halves = result.spelling == "__half2" || result.spelling == "__nv_bfloat162";
+        result.is_opaque = false;
+        result.is_aggregate = record.isAggregate();
+        result.is_vector = is_pair_of_halves || (record.isAggregate() && session_.is_library(record.getLocation()) &&
+                                                 !fields.empty() && fields[0].name == "x");
+        // The pairs' copy constructors are written out, but only copy.
+        const bool copies_its_fields = !record.hasUserDeclaredCopyConstructor() &&
+                                       !record.hasUserDeclaredDestructor() &&
+                                       !record.hasUserDeclaredMoveConstructor() && record.getNumBases() == 0;
+        result.is_trivially_copyable |=
+            is_pair_of_halves ||
+            (copies_its_fields && llvm::all_of(fields, [](const Field& f) { return f.type->is_trivially_copyable; }));
+        result.fields = std::move(fields);
+    }
+
+    const Session& session_;
+    clang::ASTContext& context_;
+    std::map<const clang::Type*, TypeRef> converted_;
+};
+
+/// Appends a value's scalars in the order of its fields. False if one has no bits at compile time.
+bool flatten(const clang::APValue& value, std::vector<uint64_t>& bits) {
+    switch (value.getKind()) {
+        case clang::APValue::Int: bits.push_back(value.getInt().extOrTrunc(64).getZExtValue()); return true;
+        case clang::APValue::Float: bits.push_back(value.getFloat().bitcastToAPInt().getLimitedValue()); return true;
+        case clang::APValue::LValue:
+            bits.push_back(value.getLValueOffset().getQuantity());
+            return !value.getLValueBase();
+        case clang::APValue::Array:
+            for (unsigned i = 0; i < value.getArraySize(); ++i) {
+                const bool is_given = i < value.getArrayInitializedElts();
+                if (!flatten(is_given ? value.getArrayInitializedElt(i) : value.getArrayFiller(), bits)) return false;
+            }
+            return true;
+        case clang::APValue::Struct:
+            for (unsigned i = 0; i < value.getStructNumBases(); ++i) {
+                if (!flatten(value.getStructBase(i), bits)) return false;
+            }
+            for (unsigned i = 0; i < value.getStructNumFields(); ++i) {
+                if (!flatten(value.getStructField(i), bits)) return false;
+            }
+            return true;
+        default: return false;
+    }
+}
+
+bool has_opaque_part(const Type& type) {
+    if (type.kind == Type::Kind::array) return has_opaque_part(*type.element);
+    return type.is_opaque || llvm::any_of(type.fields, [](const Field& field) { return has_opaque_part(*field.type); });
+}
+
+}  // namespace
+
+clang::PrintingPolicy naming_policy(const Session& session) {
+    clang::PrintingPolicy policy(session.context().getLangOpts());
+    policy.SuppressUnwrittenScope = true;
+    policy.SuppressInlineNamespace = llvm::to_underlying(clang::PrintingPolicy::SuppressInlineNamespaceMode::All);
+    policy.FullyQualifiedName = true;
+    policy.PrintAsCanonical = true;
+    policy.UsePreferredNames = false;
+    policy.AnonymousTagLocations = false;
+    return policy;
+}
+
+TypeRef convert_type(const Session& session, QualType type) {
+    TypeConverter converter(session);
+    TypeRef result = converter.convert(type);
+    return converter.has_error ? nullptr : result;
+}
+
+std::optional<Constant> fold(const Session& session, const clang::Expr& expression) {
+    if (expression.isValueDependent() || expression.containsErrors()) return std::nullopt;
+    Constant constant{convert_type(session, expression.getType())};
+    clang::Expr::EvalResult result;
+    std::vector<uint64_t> bits;
+    if (!constant.type || constant.type->size == 0 || has_opaque_part(*constant.type) ||
+        !expression.EvaluateAsRValue(result, session.context(), true) || result.HasSideEffects ||
+        result.HasUndefinedBehavior || !flatten(result.Val, bits)) {
+        return std::nullopt;
+    }
+    for (const Leaf& leaf : leaves(*constant.type))
+        constant.leaves.push_back({leaf.type, bits.at(constant.leaves.size())});
+    return constant;
+}
+
+}  // namespace cgc::kernels

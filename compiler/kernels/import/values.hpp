@@ -1,0 +1,24 @@
+// Clang's types and constants in the form that the rest of the compiler uses.
+#pragma once
+
+#include <clang/AST/PrettyPrinter.h>
+#include <clang/AST/TypeBase.h>
+
+#include "compiler/kernels/import/session.hpp"
+
+namespace clang {
+class Expr;
+}
+
+namespace cgc::kernels {
+
+/// Prints names in full, as code appended to a device source can use them.
+clang::PrintingPolicy naming_policy(const Session& session);
+
+/// Empty if the type, or one that it holds, has an error.
+TypeRef convert_type(const Session& session, clang::QualType type);
+
+/// Empty if the expression has no value at compile time.
+std::optional<Constant> fold(const Session& session, const clang::Expr& expression);
+
+}  // namespace cgc::kernels
