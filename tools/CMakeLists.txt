@@ -7,3 +7,9 @@ cgc_add_folders(cgc_arrays cgc/arrays)
 target_include_directories(cgc_arrays SYSTEM PRIVATE ${CGC_STB_INCLUDE})
 target_link_libraries(cgc_arrays PUBLIC cgc_format $<TARGET_NAME_IF_EXISTS:cgc_runtime> PRIVATE fmt::fmt-header-only)
 set_source_files_properties(cgc/arrays/stb.c PROPERTIES COMPILE_OPTIONS -w)
+
+add_executable(cgc)
+cgc_add_folders(cgc cgc)
+target_link_libraries(cgc PRIVATE cgc_arrays cgc_compiler $<TARGET_NAME_IF_EXISTS:cgc_cpu> CLI11::CLI11 fmt::fmt-header-only
+                                  nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+set_source_files_properties(cgc/options.cpp PROPERTIES COMPILE_DEFINITIONS CGC_VERSION="${PROJECT_VERSION}")

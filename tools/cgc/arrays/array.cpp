@@ -56,38 +56,38 @@ std::string to_text(Scalar value) {
     return format::is_signed(value.type) ? fmt::to_string(value.as_integer()) : fmt::to_string(value.bits);
 }
 
+Statistics statistics(const Array& array) {
+    Statistics result;
+    const size_t count = array.value_count();
+    for (size_t index = 0; index < count; ++index) {
+        const Scalar value = array.value(index);
+        const double number = value.as_double();
+        if (std::isnan(number)) {
+            ++result.nans;
+            continue;
+        }
+        if (!result.least || number < result.least->as_double()) result.least = value;
+        if (!result.most || number > result.most->as_double()) result.most = value;
+        result.mean += number;
+    }
+    if (result.least) result.mean /= static_cast<double>(count - result.nans);
+    return result;
+}
+
 std::string summary(const Array& array) {
-    constexpr size_t shown = 8;
     const size_t count = array.value_count();
     std::string text = array.type.name + (array.shape.empty() ? "" : describe(array.shape));
     if (!array.type.scalar) return fmt::format("{}  {} bytes", text, count);
     if (array.shape.empty() && count == 1) return text + "  " + to_text(array.value(0));
 
-    if (count > shown) {
-        std::optional<Scalar> least;
-        std::optional<Scalar> most;
-        double total = 0;
-        size_t nans = 0;
-        for (size_t index = 0; index < count; ++index) {
-            const Scalar value = array.value(index);
-            const double number = value.as_double();
-            if (std::isnan(number)) {
-                ++nans;
-                continue;
-            }
-            if (!least || number < least->as_double()) least = value;
-            if (!most || number > most->as_double()) most = value;
-            total += number;
-        }
-        if (least) {
-            text += fmt::format("  min {}  max {}  mean {:.6g}", to_text(*least), to_text(*most),
-                                total / static_cast<double>(count - nans));
-        }
+    if (count > shown_values) {
+        const auto [least, most, mean, nans] = statistics(array);
+        if (least) text += fmt::format("  min {}  max {}  mean {:.6g}", to_text(*least), to_text(*most), mean);
         if (nans != 0) text += fmt::format("  {} NaN", nans);
     }
-    std::vector<std::string> first;
-    for (size_t index = 0; index < std::min(count, shown); ++index) first.push_back(to_text(array.value(index)));
-    return fmt::format("{}  {{{}{}}}", text, fmt::join(first, ", "), count > shown ? ", ..." : "");
+    std::vector<std::string> first(std::min(count, shown_values));
+    for (size_t index = 0; index < first.size(); ++index) first[index] = to_text(array.value(index));
+    return fmt::format("{}  {{{}{}}}", text, fmt::join(first, ", "), count > shown_values ? ", ..." : "");
 }
 
 bool agree(Scalar found, Scalar expected, double tolerance) {

@@ -36,6 +36,16 @@ struct Array {
 /// The shortest text that reads back as the same value.
 std::string to_text(format::Scalar value);
 
+/// Of the values that aren't NaN.
+struct Statistics {
+    std::optional<format::Scalar> least;
+    std::optional<format::Scalar> most;
+    double mean = 0;
+    size_t nans = 0;
+};
+Statistics statistics(const Array& array);
+
+constexpr size_t shown_values = 8;
 /// "float[4][3]  min 0  max 11  mean 5.5  {0, 1, 2, …}".
 std::string summary(const Array& array);
 

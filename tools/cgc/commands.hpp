@@ -1,0 +1,12 @@
+#pragma once
+
+#include "tools/cgc/options.hpp"
+
+namespace cgc::command {
+
+int compile_command(const Options& options);
+int explain_command(const Options& options);
+int run_command(const Options& options);
+int bench_command(const Options& options);
+
+}  // namespace cgc::command

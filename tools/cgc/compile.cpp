@@ -1,0 +1,91 @@
+// `cgc compile` and `cgc explain`.
+#include <fmt/format.h>
+
+#include <filesystem>
+
+#include "tools/cgc/arrays/files.hpp"
+#include "tools/cgc/commands.hpp"
+#include "tools/cgc/job.hpp"
+#include "tools/cgc/json.hpp"
+
+namespace cgc::command {
+namespace {
+
+namespace fs = std::filesystem;
+using Report = format::Request::Report;
+
+std::string escape_for_make(const std::string& path) {
+    std::string text;
+    for (const char letter : path) {
+        if (letter == ' ' || letter == '#') text += '\\';
+        if (letter == '$') text += '$';
+        text += letter;
+    }
+    return text;
+}
+
+std::string make_rule(const std::string& target, const std::vector<std::string>& files) {
+    std::string rule = escape_for_make(target) + ":";
+    for (const std::string& file : files) rule += " \\\n  " + escape_for_make(fs::absolute(file));
+    return rule + "\n";
+}
+
+format::Compilation compile_with_report(Job& job, Report report) {
+    if (report != Report::none && job.is_compiled()) {
+        throw Error(Error::Kind::usage, "explanations and plots need the .cg file, not " + job.request().path);
+    }
+    job.request().report = report;
+    return job.compile();
+}
+
+/// To standard output if there is no path.
+void write_output(const std::string& path, const std::string& contents, const format::Compilation& compilation) {
+    if (path.empty() || path == "-") return fmt::print("{}", contents);
+    for (const std::string& file : compilation.files) {
+        std::error_code missing;
+        if (fs::equivalent(file, path, missing)) {
+            throw Error(Error::Kind::usage,
+                        fmt::format("'{}' is a source file of the graph, and wasn't overwritten", path));
+        }
+    }
+    arrays::write_file(path, contents);
+}
+
+std::string render(const std::string& emit, const format::Compilation& compilation) {
+    if (emit == "cgb") return format::serialize(compilation.image);
+    if (emit == "json") return graph_json(compilation.image);
+    if (emit == "dot") return compilation.report;
+    std::string source;
+    for (const format::Module& module : compilation.image.variants.front().modules) source += module.source;
+    return source;
+}
+
+}  // namespace
+
+int compile_command(const Options& options) {
+    const std::string emit = options.json ? "json" : options.emit;
+    std::string output = options.output;
+    if (output.empty() && emit == "cgb") output = fs::path(options.request.path).filename().replace_extension(".cgb");
+    if (output.empty() && !options.depfile.empty()) throw Error(Error::Kind::usage, "-MF needs -o, to name its rule");
+
+    Job job(options);
+    if (job.is_compiled() && emit == "cgb") {
+        throw Error(Error::Kind::usage,
+                    fmt::format("{0} is compiled already; did you mean 'cgc run {0}'?", options.request.path));
+    }
+    job.request().source_only = emit == "cuda" || emit == "json" || emit == "dot";
+    const format::Compilation compilation = compile_with_report(job, emit == "dot" ? Report::dot : Report::none);
+    if (!options.depfile.empty()) write_output(options.depfile, make_rule(output, compilation.files), compilation);
+    write_output(output, render(emit, compilation), compilation);
+    return 0;
+}
+
+int explain_command(const Options& options) {
+    Job job(options);
+    job.request().source_only = true;
+    const format::Compilation compilation = compile_with_report(job, Report::explanation);
+    write_output(options.output, compilation.report, compilation);
+    return 0;
+}
+
+}  // namespace cgc::command

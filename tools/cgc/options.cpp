@@ -1,0 +1,153 @@
+#include "tools/cgc/options.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cgc/error.hpp>
+
+namespace cgc::command {
+namespace {
+
+[[noreturn]] void bad_usage(const std::string& message) { throw Error(Error::Kind::usage, message); }
+
+/// CLI11 would read nvcc's and GCC's `-lineinfo` as the flags `-l`, `-i`…
+void double_the_dash(std::string& argument) {
+    const std::string name = argument.substr(0, argument.find('='));
+    for (const char* option : {"-MF", "-lineinfo", "-arch", "-fmad", "-use_fast_math"}) {
+        if (name == option) argument.insert(0, "-");
+    }
+}
+
+void add_compiler_options(CLI::App& app, Options& options) {
+    format::Request& request = options.request;
+    const auto compiling = [](CLI::Option* option) { return option->group("Compiling")->allow_extra_args(false); };
+    if (options.command->takes & takes_level) {
+        compiling(app.add_option("-O", request.level,
+                                 "0: chained; 1: exact edges, shared temporaries; 2 (default): everything"))
+            ->check(CLI::Range(0, 2).description(""))
+            ->type_name("LEVEL")
+            ->take_last();
+    }
+    compiling(app.add_option("-I", request.include_directories, "Search a folder for imports and includes"))
+        ->type_name("DIR");
+    compiling(app.add_option("-D", request.definitions, "Define a macro"))->type_name("NAME[=VALUE]");
+    compiling(app.add_option("--graph", request.graph, "The graph to compile, where there are several"))
+        ->type_name("NAME");
+    compiling(app.add_option("--arch", request.architectures, "By default the GPU present, else sm_90 and PTX"))
+        ->delimiter(',')
+        ->type_name("sm_80,sm_90");
+    compiling(app.add_option("--align", request.alignment, "The alignment that arrays must have; 16 by default"))
+        ->type_name("BYTES");
+    compiling(app.add_flag("--fmad", request.fmad, "--fmad=false keeps multiplies and adds apart"));
+    compiling(app.add_flag("--use_fast_math", request.fast_math, "As for nvcc"));
+    compiling(app.add_flag("--lineinfo", request.line_info, "Line numbers for profilers; also -lineinfo"));
+}
+
+void add_command_options(CLI::App& app, Options& options) {
+    const unsigned takes = options.command->takes;
+    if (takes & takes_output) {
+        const bool folder = takes & takes_launches;
+        app.add_option("-o,--output", options.output,
+                       folder ? "A folder to write the results into" : "The file to write")
+            ->type_name(folder ? "DIR" : "FILE");
+    }
+    if (takes & takes_emit) {
+        app.add_option("--emit", options.emit, "What to produce; text goes to standard output without -o")
+            ->check(CLI::IsMember({"cgb", "cuda", "json", "dot"}))
+            ->type_name("");
+        app.add_option("--MF", options.depfile, "Write the files that were read as a Make rule; also -MF")
+            ->type_name("FILE");
+    }
+    if (takes & takes_device) {
+        app.add_option("--device", options.device, "By default the GPU if there is one")->type_name("gpu|gpu:N|cpu");
+    }
+    if (takes & takes_launches) {
+        app.add_option("--launches", options.launches, "How many times to launch the graph")
+            ->check(CLI::Range(1, INT_MAX).description(""))
+            ->type_name("N");
+        app.add_option("--link", options.libraries, "Find externs in a library")
+            ->allow_extra_args(false)
+            ->type_name("LIB.so");
+        app.add_option("--seed", options.seed, "Of random arrays, and of the CPU device's order")->type_name("N");
+    }
+    if (takes & takes_tolerance) {
+        app.add_option("--tolerance", options.tolerance, "How far floating-point results may differ; 1e-4 by default")
+            ->type_name("X");
+    }
+    if (takes & takes_json) app.add_flag("--json", options.json, "Print JSON");
+}
+
+bool is_assignment(const std::string& word) {
+    const size_t equals = word.find('=');
+    return equals != 0 && equals != std::string::npos && word.find_first_of("/.- ") > equals;
+}
+
+void sort_words(const std::vector<std::string>& words, Options& options) {
+    std::string& path = options.request.path;
+    for (const std::string& word : words) {
+        if (!is_assignment(word)) {
+            if (!path.empty()) {
+                bad_usage(path.find_first_of("./") == std::string::npos
+                              ? fmt::format("there is no command '{}'; see cgc --help", path)
+                              : fmt::format("expected NAME=VALUE, without spaces, but found '{}'", word));
+            }
+            path = word;
+            continue;
+        }
+        const std::string name = word.substr(0, word.find('='));
+        if (word.size() == name.size() + 1) bad_usage(fmt::format("'{}' has no value after its '='", name));
+        if (!options.values.emplace(name, word.substr(name.size() + 1)).second) {
+            bad_usage(fmt::format("'{}' is given twice", name));
+        }
+    }
+    if (path.empty()) bad_usage("no file was given; see cgc --help");
+}
+
+}  // namespace
+
+std::optional<Options> parse_options(std::vector<std::string> arguments, const std::vector<Command>& commands) {
+    Options options{&commands.front()};
+    std::string name = "cgc";
+    std::string listing = "Commands, each with a --help of its own:\n";
+    for (const Command& command : commands) {
+        listing += fmt::format("  cgc {:<9}{}\n", command.name, command.summary);
+        if (arguments.empty() || arguments.front() != command.name) continue;
+        options.command = &command;
+        name = fmt::format("cgc {}", command.name);
+    }
+    if (name != "cgc") arguments.erase(arguments.begin());
+
+    CLI::App app(options.command->summary, name);
+    if (name == "cgc") app.footer(listing);
+    app.set_version_flag("--version", "cgc " CGC_VERSION);
+    std::vector<std::string> words;
+    app.add_option("ARGUMENT", words,
+                   "The file, and NAME=VALUE for sizes, scalars and arrays.\n"
+                   "An array takes a .npy, .bin or image file, 'random' or 'zeros'.")
+        ->type_name("");
+    add_command_options(app, options);
+    add_compiler_options(app, options);
+
+    std::ranges::for_each(arguments, double_the_dash);
+    std::ranges::reverse(arguments);
+    try {
+        app.parse(arguments);
+    } catch (const CLI::Success& request) {
+        app.exit(request);
+        return std::nullopt;
+    } catch (const CLI::ParseError& error) {
+        bad_usage(fmt::format("{}; see {} --help", error.what(), name));
+    }
+    sort_words(words, options);
+
+    const uint32_t alignment = options.request.alignment;
+    if (alignment == 0 || (alignment & (alignment - 1)) != 0 || alignment > 256) {
+        bad_usage("--align takes a power of two, up to 256");
+    }
+    options.request.colour = isatty(STDERR_FILENO) && !std::getenv("NO_COLOR");
+    return options;
+}
+
+}  // namespace cgc::command

@@ -1,0 +1,54 @@
+// The command line.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/format/compilation.hpp"
+
+namespace cgc::command {
+
+struct Options;
+
+/// What a command takes beyond FILE, NAME=VALUE and the compiler's options.
+enum Takes : unsigned {
+    takes_level = 1,
+    takes_output = 2,
+    takes_emit = 4,
+    takes_device = 8,
+    takes_launches = 16,  ///< And --link and --seed.
+    takes_tolerance = 32,
+    takes_json = 64,
+};
+
+struct Command {
+    const char* name;
+    const char* summary;
+    unsigned takes;
+    /// Returns the exit status, or throws Error.
+    int (*run)(const Options&);
+};
+
+struct Options {
+    const Command* command = nullptr;
+    /// FILE and the compiler's options, without the values.
+    format::Request request;
+    /// Every NAME=VALUE, as typed.
+    std::map<std::string, std::string> values;
+    std::string output;
+    std::string emit = "cgb";
+    std::string depfile;
+    std::string device;
+    std::vector<std::string> libraries;
+    std::optional<int> launches;
+    uint64_t seed = 0;
+    double tolerance = 1e-4;
+    bool json = false;
+};
+
+/// The first command is the one that needs no name. Gives nothing after --help or --version.
+std::optional<Options> parse_options(std::vector<std::string> arguments, const std::vector<Command>& commands);
+
+}  // namespace cgc::command

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <thread>
+
+namespace cgc::command {
+
+/// While it lives, and once that is longer than a moment, a terminal shows the activity and the time so far.
+class Progress {
+public:
+    explicit Progress(std::string activity);
+
+private:
+    std::jthread painter_;
+};
+
+}  // namespace cgc::command

@@ -1,0 +1,28 @@
+// `cgc run`.
+#include "tools/cgc/commands.hpp"
+#include "tools/cgc/job.hpp"
+#include "tools/cgc/progress.hpp"
+
+namespace cgc::command {
+namespace {
+
+int run_on(const Device& device, UnnamedInputs unnamed, Job& job, const Options& options) {
+    arrays::BoundGraph graph = job.instantiate(job.program_for(device), device, unnamed);
+    job.prepare_outputs(graph);
+    {
+        const Progress progress("running " + graph.graph().program().name());
+        for (int launch = 0; launch < options.launches.value_or(1); ++launch) graph.graph().launch();
+        graph.graph().synchronize();
+    }
+    job.deliver_outputs(graph);
+    return 0;
+}
+
+}  // namespace
+
+int run_command(const Options& options) {
+    Job job(options);
+    return run_on(choose_device(options), UnnamedInputs::refused, job, options);
+}
+
+}  // namespace cgc::command
