@@ -27,6 +27,11 @@ struct Rejection {
 
 [[noreturn]] void reject(SourceRange range, std::string message, std::vector<Note> notes = {});
 
+/// "; did you mean 'x'?" for the closest of some names, or nothing if none is close.
+std::string did_you_mean(std::string_view name, const std::vector<std::string>& names);
+/// "1 argument", "2 arguments"
+std::string counted(size_t count, std::string_view noun);
+
 /// Collects one run's diagnostics. One that repeats an earlier one's place is dropped, since loops and calls visit
 /// a statement many times.
 class Diagnostics {

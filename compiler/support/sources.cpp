@@ -1,20 +1,22 @@
 #include "compiler/support/sources.hpp"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <fstream>
-#include <sstream>
 
 namespace cgc {
 
-std::optional<FileId> Sources::load(const std::string& path) {
+std::optional<FileId> Sources::load(const std::string& path, size_t enough) {
     const auto known = std::ranges::find(files_, path, &File::name);
     if (known != files_.end()) return known - files_.begin() + 1;
     std::ifstream stream(path, std::ios::binary);
     if (!stream || std::filesystem::is_directory(path)) return std::nullopt;
-    std::ostringstream text;
-    text << stream.rdbuf();
-    return add(path, std::move(text).str());
+    std::string text;
+    for (std::array<char, 1 << 14> chunk; stream && text.size() < enough;)
+        text.append(chunk.data(), stream.read(chunk.data(), chunk.size()).gcount());
+    if (stream.bad()) return std::nullopt;
+    return add(path, std::move(text));
 }
 
 FileId Sources::add(std::string name, std::string text, uint32_t first_line) {

@@ -28,8 +28,8 @@ struct LineColumn {
 /// The texts that diagnostics can point into: .cg files and the CUDA files that they import.
 class Sources {
 public:
-    /// Reads a file, once. Empty if it can't be read.
-    std::optional<FileId> load(const std::string& path);
+    /// Reads a file, once, stopping soon after `enough` bytes. Empty if it can't be read.
+    std::optional<FileId> load(const std::string& path, size_t enough = UINT32_MAX / 2);
     /// Adds text that starts on `first_line` of a file called `name`.
     FileId add(std::string name, std::string text, uint32_t first_line = 1);
 

@@ -1,0 +1,297 @@
+#include "compiler/elaborate/builder.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace cgc::elaborate {
+namespace {
+
+constexpr size_t node_limit = 100'000;
+/// Past this many operations, a device value is computed once instead of by each thread that uses it.
+constexpr uint32_t largest_inline_value = 48;
+
+[[noreturn]] void unroll(LoopPlan& loop, const Note& reason) {
+    // If the plan has changed already, the value comes from an earlier run of the loop.
+    if (loop.mode == LoopPlan::Mode::must_unroll) throw Retry{};
+    loop.mode = LoopPlan::Mode::must_unroll;
+    loop.reason = reason;
+    throw Retry{&loop};
+}
+
+bool can_unroll(const LoopPlan* loop) { return loop && loop->mode != LoopPlan::Mode::cannot_unroll; }
+
+}  // namespace
+
+Builder::Builder() : position{&graph.body, 0, always} {}
+
+void Builder::emit(decltype(ir::Node::work) work, std::string name) {
+    if (++node_count_ > node_limit)
+        throw LimitReached{{origin.range, "the graph has more than the limit of 100,000 nodes"}};
+    position.region->nodes.push_back({std::move(work), origin});
+    position.region->nodes.back().origin.name = std::move(name);
+}
+
+ir::KernelId Builder::kernel_id(uint32_t unit, const kernels::Kernel& kernel) {
+    const auto [entry, is_new] = kernel_ids_.try_emplace(&kernel, graph.kernels.size());
+    if (is_new) {
+        graph.kernels.push_back({unit, &kernel});
+        on_roll_back([this] {
+            kernel_ids_.erase(graph.kernels.back().kernel);
+            graph.kernels.pop_back();
+        });
+    }
+    return entry->second;
+}
+
+ir::BufferId Builder::add_buffer(ir::Buffer buffer, Expr bytes, bool is_host) {
+    graph.buffers.push_back(std::move(buffer));
+    facts_.push_back({bytes, is_host});
+    on_roll_back([this] {
+        graph.buffers.pop_back();
+        facts_.pop_back();
+    });
+    return graph.buffers.size() - 1;
+}
+
+Expr Builder::add_temporary(std::string name, const Type& type, SourceRange declaration, ir::RegionId region) {
+    const Type* element = &type;
+    while (is_array(*element)) element = element->element.get();
+    return exprs.address(add_buffer({.name = std::move(name),
+                                     .bytes = type.size,
+                                     .element_size = static_cast<uint32_t>(element->size),
+                                     .alignment = type.alignment,
+                                     .region = region,
+                                     .declaration = declaration},
+                                    exprs.integer(type.size)));
+}
+
+Expr Builder::add_slot(ScalarType type, Provenance provenance) {
+    // A slot that a branch writes is read after the branch, but one that a trip writes never outlives the trip.
+    const Expr slot = add_temporary("value", *type_of(type), origin.range, position.loop_region);
+    graph.buffers.back().kind = ir::BufferKind::slot;
+    facts_.back().provenance = std::move(provenance);
+    return slot;
+}
+
+Expr Builder::variable_address(uint32_t unit, const kernels::DeviceVariable& variable, SourceRange use) {
+    const auto [entry, is_new] = variable_buffers_.try_emplace({unit, variable.name}, graph.buffers.size());
+    if (is_new) {
+        add_temporary(variable.name, *variable.type, use, 0);
+        ir::Buffer& buffer = graph.buffers.back();
+        buffer.kind = ir::BufferKind::variable;
+        buffer.index = unit;
+        buffer.symbol = variable.name;
+        buffer.read_only = variable.is_const;
+        buffer.is_constant_memory = variable.is_constant_memory;
+        on_roll_back([this, added = entry] { variable_buffers_.erase(added); });
+    }
+    return exprs.address(entry->second);
+}
+
+const ir::Buffer* Builder::buffer_of(Expr pointer) {
+    const std::optional<ir::BufferOffset> place = exprs.split(pointer);
+    return place ? &graph.buffers[place->buffer] : nullptr;
+}
+
+bool Builder::may_be_on_device(Expr pointer) {
+    return std::ranges::any_of(exprs.find(pointer, Op::address),
+                               [&](Expr address) { return !facts_[exprs[address].index].is_host; });
+}
+
+Value Builder::load(Expr pointer, const TypeRef& type, SourceRange range) {
+    Value value{type};
+    for (const kernels::Leaf& leaf : kernels::leaves(*type)) {
+        value.leaves.push_back(exprs.load(exprs.offset(pointer, exprs.integer(leaf.offset)), leaf.type));
+        reads_[value.leaves.back()] = range;
+    }
+    return value;
+}
+
+void Builder::store(Expr pointer, const Value& value, SourceRange range) {
+    const ir::Buffer* buffer = buffer_of(pointer);
+    if (buffer && buffer->is_constant_memory) {
+        // No kernel can write constant memory, but a copy can.
+        need(pointer, Known::launch, range, "a place in constant memory");
+        const Expr staging = add_temporary("staging", *value.type, range, position.region->id);
+        store(staging, value, range);
+        const Expr bytes = exprs.select(position.path, exprs.integer(value.type->size), exprs.integer(0));
+        return emit(ir::Copy{pointer, staging, bytes}, "copy");
+    }
+    ir::Assign assign;
+    const std::vector<kernels::Leaf> leaves = kernels::leaves(*value.type);
+    for (size_t i = 0; i < leaves.size(); ++i)
+        assign.stores.push_back({exprs.offset(pointer, exprs.integer(leaves[i].offset)), value.leaves[i]});
+    if (!leaves.empty()) emit(std::move(assign), "assign");
+}
+
+bool Builder::is_slot(Expr pointer) const {
+    const ir::ExprNode node = exprs[pointer];
+    return node.op == Op::address && graph.buffers[node.index].kind == ir::BufferKind::slot;
+}
+
+bool Builder::is_stable(Expr value) const {
+    if (exprs.known(value) != Known::device) return true;
+    return exprs.device_size(value) <= largest_inline_value &&
+           std::ranges::all_of(exprs.find(value, Op::load),
+                               [&](Expr load) { return is_slot(exprs[load].operands[0]); });
+}
+
+Expr Builder::stabilise(Expr value, ir::Assign& assign) {
+    if (is_stable(value)) return value;
+    if (const std::optional<ir::BufferOffset> place = exprs.split(value))
+        return exprs.offset(exprs.address(place->buffer), stabilise(place->offset, assign));
+    const Expr slot = add_slot(exprs.type(value), {.sources = {value}});
+    assign.stores.push_back({slot, value});
+    return exprs.load(slot, exprs.type(value));
+}
+
+void Builder::stabilise(std::span<Expr> values) {
+    ir::Assign assign;
+    for (Expr& value : values) value = stabilise(value, assign);
+    if (!assign.stores.empty()) emit(std::move(assign), "assign");
+}
+
+Expr Builder::stabilise_condition(Expr condition, ir::Assign& assign) {
+    if (is_stable(condition)) return condition;
+    const Expr certain = exprs.logical_not(implied_at_launch(condition, false));
+    return exprs.logical_and(implied_at_launch(condition), exprs.logical_or(certain, stabilise(condition, assign)));
+}
+
+Expr Builder::choose(Expr condition, Expr if_true, Expr if_false) {
+    if (if_true == if_false) return if_true;
+    const std::optional<ir::BufferOffset> a = exprs.split(if_true), b = exprs.split(if_false);
+    if (!a || !b || a->buffer != b->buffer) return exprs.select(condition, if_true, if_false);
+    return exprs.offset(exprs.address(a->buffer), exprs.select(condition, a->offset, b->offset));
+}
+
+Expr Builder::implied_at_launch(Expr condition, bool outcome) {
+    if (exprs.known(condition) != Known::device) return outcome ? condition : exprs.logical_not(condition);
+    const ir::ExprNode node = exprs[condition];
+    const auto [a, b, c] = node.operands;
+    if (node.op == Op::bit_xor && b == always) return implied_at_launch(a, !outcome);
+    if (node.op != Op::select) return always;
+
+    const Expr if_true = implied_at_launch(b, outcome), if_false = implied_at_launch(c, outcome);
+    if (exprs.known(a) != Known::device) return exprs.select(a, if_true, if_false);
+    if (if_false == never) return exprs.logical_and(implied_at_launch(a), if_true);
+    if (if_true == never) return exprs.logical_and(implied_at_launch(a, false), if_false);
+    return exprs.logical_or(if_true, if_false);
+}
+
+bool Builder::require(Expr condition, SourceRange range, const std::function<std::string()>& message) {
+    if (condition == always || unevaluated) return false;
+    if (condition == never) reject(range, message());
+    const Expr guarded = exprs.select(position.path, implied_at_launch(condition), always);
+    if (guarded == always) return false;
+    if (const auto [entry, is_new] = required_.emplace(guarded, range.begin); is_new) {
+        graph.requirements.push_back({guarded, range, message()});
+        on_roll_back([this, added = entry] { required_.erase(added); });
+    }
+    return true;
+}
+
+std::optional<Expr> Builder::has_room(Expr pointer, Expr bytes) {
+    const std::optional<ir::BufferOffset> place = exprs.split(pointer);
+    if (!place) return std::nullopt;
+    const Expr end = exprs.binary(Op::add, place->offset, bytes);
+    return exprs.logical_and(exprs.binary(Op::less_equal, exprs.integer(0), place->offset),
+                             exprs.binary(Op::less_equal, end, facts_[place->buffer].bytes));
+}
+
+void Builder::require_room(Expr pointer, Expr bytes, SourceRange range, std::string_view what) {
+    const Expr is_empty = exprs.binary(Op::less_equal, bytes, exprs.integer(0));
+    if (exprs.as_integer(pointer)) {
+        require(is_empty, range, [&] { return fmt::format("{} uses a null pointer", what); });
+    } else if (const std::optional<ir::BufferOffset> place = exprs.split(pointer)) {
+        const Expr size = facts_[place->buffer].bytes;
+        const Expr end = exprs.binary(Op::add, place->offset, bytes);
+        require(exprs.logical_or(is_empty, *has_room(pointer, bytes)), range, [&] {
+            const ir::Buffer& buffer = graph.buffers[place->buffer];
+            std::string message = fmt::format("{} is out of the bounds of '{}'", what, buffer.name);
+            const std::optional<int64_t> first = exprs.as_integer(place->offset), last = exprs.as_integer(end);
+            if (!first || !last || !exprs.as_integer(size)) return message;
+            const ir::Wide element = buffer.element_size;
+            return message + fmt::format(": it reaches element {} of {}",
+                                         ir::floor_div(*first < 0 ? *first : *last - 1, element),
+                                         buffer.bytes / element);
+        });
+    }
+}
+
+Builder::Trace Builder::trace(Expr value) {
+    Trace result;
+    std::set<Expr> seen;
+    for (std::vector<Expr> pending{value}; !pending.empty();) {
+        const Expr next = pending.back();
+        pending.pop_back();
+        for (const Expr parameter : exprs.find(next, Op::parameter)) {
+            if (!seen.insert(parameter).second) continue;
+            const uint32_t index = exprs[parameter].index;
+            result.parameters.push_back(
+                {parameter_ranges[index], fmt::format("it depends on '{}', which each launch may change",
+                                                      graph.parameters[index].declaration.name)});
+        }
+        for (const Expr load : exprs.find(next, Op::load)) {
+            if (!seen.insert(load).second) continue;
+            const Expr pointer = exprs[load].operands[0];
+            if (!is_slot(pointer)) {
+                result.device_sources.push_back({reads_[load], "it depends on this value, which is in device memory"});
+                continue;
+            }
+            const Provenance& from = provenance(pointer);
+            if (!from.note.message.empty())
+                (from.sources.empty() ? result.device_sources : result.loops).push_back(from.note);
+            if (!result.unrollable && can_unroll(from.loop)) result.unrollable = from.loop;
+            pending.insert(pending.end(), from.sources.begin(), from.sources.end());
+        }
+    }
+    return result;
+}
+
+void Builder::try_unrolling_for(Expr value, const Note& reason) {
+    const Trace found = trace(value);
+    if (found.unrollable && found.device_sources.empty()) unroll(*found.unrollable, reason);
+}
+
+void Builder::need(Expr value, Known by, SourceRange range, std::string_view what) {
+    if (exprs.known(value) <= by || unevaluated) return;
+    const std::string demand =
+        fmt::format("{} must be known {}", what, by == Known::launch ? "at launch" : "at compile time");
+    try_unrolling_for(value, {range, "a loop is unrolled because " + demand});
+
+    const Trace found = trace(value);
+    std::vector<Note> notes;
+    if (!found.loops.empty()) notes.push_back(found.loops.front());
+    if (!found.device_sources.empty()) {
+        notes.push_back(found.device_sources.front());
+    } else if (!found.parameters.empty()) {
+        notes.push_back(found.parameters.front());
+    }
+    const bool on_device = exprs.known(value) == Known::device;
+    reject(range, demand + ", but this is known only " + (on_device ? "on the device" : "at launch"), std::move(notes));
+}
+
+void Builder::need_no_control_flow(SourceRange range, std::string_view what) {
+    const Control* control = position.control;
+    if (!control) return;
+    const Note reason{range, fmt::format("a loop is unrolled because {} can't be under device control flow", what)};
+    try_unrolling_for(control->condition, reason);
+    if (can_unroll(control->loop)) unroll(*control->loop, reason);
+    reject(range, fmt::format("CUDA doesn't allow {} under device control flow", what),
+           {{control->range, "this is not decided at compile time, so it runs on the device"}});
+}
+
+Builder::Checkpoint Builder::checkpoint() const {
+    return {position.region->nodes.size(), node_count_, undo_.size(), graph.requirements.size(), graph.condition_count};
+}
+
+void Builder::roll_back(const Checkpoint& checkpoint) {
+    for (; undo_.size() > checkpoint.undo_steps; undo_.pop_back()) undo_.back()();
+    position.region->nodes.resize(checkpoint.nodes_here);
+    node_count_ = checkpoint.nodes;
+    graph.requirements.resize(checkpoint.requirements);
+    graph.condition_count = checkpoint.conditions;
+}
+
+}  // namespace cgc::elaborate

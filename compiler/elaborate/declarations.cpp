@@ -1,0 +1,301 @@
+// Variables, buffers, their types and their initialisers.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/elaborate/elaborator.hpp"
+#include "grammar/tokens.hpp"
+
+namespace cgc::elaborate {
+namespace {
+
+/// No GPU addresses more.
+constexpr ir::Wide largest_buffer = ir::Wide{1} << 48;
+constexpr uint64_t largest_initialised_array = 1 << 16;
+
+bool has_word(std::string_view text, std::string_view word) {
+    text = text.substr(0, text.find('<'));
+    return text.find(word) != std::string_view::npos &&
+           std::ranges::any_of(syntax::free_words(text),
+                               [&](const syntax::Token& token) { return token.text(text) == word; });
+}
+
+std::string_view storage_of(const Node& statement) { return statement[0].kind == Kind::token ? statement[0].text : ""; }
+
+bool is_const(const Node& statement, const Node& declarator) {
+    const Node* stars = declarator.find(Kind::pointer);
+    return storage_of(statement) == "constexpr" ||
+           has_word(stars ? stars->text.substr(stars->text.rfind('*')) : statement.find(Kind::type)->text, "const");
+}
+
+/// Whether `T{a, b}` is the same as setting the members in order.
+bool takes_members(const Type& type) { return (type.is_aggregate && !type.is_opaque) || type.spelling == "dim3"; }
+
+}  // namespace
+
+Shape Elaborator::Extents::shape() const {
+    return extents.empty() ? Shape{} : Shape{extents.front(), {extents.begin() + 1, extents.end()}};
+}
+
+void Elaborator::declare(const Node& statement) {
+    const Node& base = *statement.find(Kind::type);
+    for (const Node& declarator : statement.children) {
+        if (declarator.kind != Kind::declarator) continue;
+        const Node& name = *declarator.find(Kind::name);
+        const Node* stars = declarator.find(Kind::pointer);
+        try {
+            if (stars && stars->text.ends_with('&')) reject(range(*stars), "a graph has no references; use a pointer");
+            const TypeRef type = has_word(base.text, "auto") ? nullptr : resolve_type(base, stars ? stars->text : "");
+            const bool has_value = declarator.find(Kind::initialiser);
+            if (!type && (!has_value || declarator.find(Kind::extents)))
+                reject(range(name), "'auto' needs an initialiser, and can't declare an array");
+            if (type && (type->size == 0 || !type->is_trivially_copyable))
+                reject(range(base), fmt::format("'{}' is not a complete, trivially copyable type", type->spelling));
+
+            const std::string_view storage = storage_of(statement);
+            if (storage == "state" || storage == "host" || (!has_value && declarator.find(Kind::extents))) {
+                declare_buffer(statement, declarator, type);
+            } else {
+                declare_variable(statement, declarator, type);
+            }
+        } catch (const Rejection& rejection) {
+            report(rejection);
+            if (!variables().is_in_this_scope(name.text)) variables().declare({&name, range(name)});
+        }
+    }
+}
+
+void Elaborator::declare_buffer(const Node& statement, const Node& declarator, const TypeRef& type) {
+    const Node& name = *declarator.find(Kind::name);
+    const bool is_state = storage_of(statement) == "state", is_host = storage_of(statement) == "host";
+    if (const Node* initialiser = declarator.find(Kind::initialiser))
+        reject(range(*initialiser), is_state ? "state starts as zero, and can't have an initialiser"
+                                             : "host memory can't have an initialiser");
+    const Extents size = extents(declarator.find(Kind::extents), *type);
+
+    // Whether or not a loop is unrolled, its trips share their state.
+    const std::pair key{&name, frame_->path};
+    ir::BufferId buffer = 0;
+    if (const auto earlier = state_.find(key); earlier != state_.end()) {
+        if (earlier->second.second != size.bytes)
+            reject(range(declarator), "state must have the same extents in every trip of a loop");
+        buffer = earlier->second.first;
+    } else {
+        const auto kind = is_state  ? ir::BufferKind::state
+                          : is_host ? ir::BufferKind::host_temporary
+                                    : ir::BufferKind::temporary;
+        buffer = add_buffer(name, kind, *type, size, is_host);
+        if (is_state) {
+            state_[key] = {buffer, size.bytes};
+            builder_.on_roll_back([this, key] { state_.erase(key); });
+        }
+    }
+    declare_array(name, type, exprs_.address(buffer), size.shape());
+}
+
+void Elaborator::declare_array(const Node& name, const TypeRef& element, Expr pointer, Shape shape) {
+    if (!shape.length) {
+        variables().declare({&name, range(name), element, std::move(shape), false, true}, pointer);
+    } else {
+        variables().declare({.name = &name, .declaration = range(name), .is_const = true},
+                            Value{kernels::pointer_to(element), {pointer}, std::move(shape)});
+    }
+}
+
+void Elaborator::declare_variable(const Node& statement, const Node& declarator, TypeRef type) {
+    const Node& name = *declarator.find(Kind::name);
+    const Node* holder = declarator.find(Kind::initialiser);
+    const Node* initialiser = holder ? &(*holder)[0] : nullptr;
+    Variable variable{.name = &name, .declaration = range(name), .is_const = is_const(statement, declarator)};
+
+    if (const Node* brackets = declarator.find(Kind::extents)) {
+        for (auto clause = brackets->children.rbegin(); clause != brackets->children.rend(); ++clause) {
+            Expr extent = exprs_.integer(initialiser->children.size());
+            if (!clause->children.empty()) extent = index((*clause)[0], "an extent");
+            builder_.need(extent, Known::compile_time, range(*clause), "the extent of an array with an initialiser");
+            const int64_t count = *exprs_.as_integer(extent);
+            if (count < 1 || ir::Wide{count} * type->size > largest_initialised_array)
+                reject(range(*clause),
+                       "an array with an initialiser must take from 1 byte to 64 KiB; declare a larger one without, "
+                       "and 'fill' it");
+            type = kernels::array_of(type, count);
+        }
+    }
+    if (!initialiser) {
+        if (variable.is_const) reject(range(name), "a constant needs an initialiser");
+        variable.type = type;
+        if (is_scalar(*type) || is_pointer(*type)) return variables().declare(std::move(variable));
+        return variables().declare(std::move(variable), default_value(type));
+    }
+
+    Value value;
+    if (!type) {
+        const bool is_enclosed = initialiser->kind == Kind::list || initialiser->kind == Kind::braces;
+        value = evaluate(is_enclosed && initialiser->children.size() == 1 ? (*initialiser)[0] : *initialiser);
+        value.shape.length.reset();
+    } else if (initialiser->kind == Kind::list) {
+        value = construct(type, initialiser->children, range(declarator));
+    } else {
+        value = initialise(*initialiser, type, Conversion::implicit);
+    }
+    if (storage_of(statement) == "constexpr") {
+        for (const Expr leaf : value.leaves)
+            builder_.need(leaf, Known::compile_time, range(*initialiser), "a constexpr variable");
+    }
+    // What a pointer that can change points to is judged at each write.
+    value.shape.read_only &= variable.is_const;
+    variables().declare(std::move(variable), std::move(value));
+}
+
+Elaborator::Extents Elaborator::extents(const Node* node, const Type& element) {
+    Extents result;
+    for (size_t i = 0; node && i < node->children.size(); ++i) {
+        const Node& clause = (*node)[i];
+        if (clause.children.empty()) reject(range(clause), "this array needs an extent");
+        const Expr extent = index(clause[0], "an extent");
+        builder_.need(extent, Known::launch, range(clause[0]), "an extent");
+        builder_.require(exprs_.binary(Op::less_equal, exprs_.integer(0), extent), range(clause[0]),
+                         [] { return "this extent is negative"; });
+        result.extents.push_back(extent);
+    }
+    result.bytes = exprs_.binary(Op::multiply, product(exprs_, result.extents), exprs_.integer(element.size));
+    return result;
+}
+
+ir::BufferId Elaborator::add_buffer(const Node& name, ir::BufferKind kind, const Type& element, const Extents& size,
+                                    bool is_host) {
+    ir::Interval bytes = ir::Interval::point(element.size);
+    for (const Expr extent : size.extents) {
+        for (const Expr leaf : exprs_.find(extent, Op::parameter)) {
+            const format::Parameter& parameter = builder_.graph.parameters[exprs_[leaf].index].declaration;
+            if (parameter.kind == format::ParameterKind::bounded_size) continue;
+            reject(range(name),
+                   fmt::format("the extents of '{}' depend on the scalar '{}', which has no bound", name.text,
+                               parameter.name),
+                   {{builder_.parameter_ranges[exprs_[leaf].index],
+                     fmt::format("declare it as 'size {} <= BOUND'", parameter.name)}});
+        }
+        bytes = bytes * ir::Interval{0, std::max<ir::Wide>(exprs_.range(extent).high, 0)};
+    }
+    if (bytes.high > largest_buffer)
+        reject(range(name), fmt::format("'{}' is too large: it may take more than 2^48 bytes", name.text));
+    const bool is_temporary = kind == ir::BufferKind::temporary || kind == ir::BufferKind::host_temporary;
+    return builder_.add_buffer({.name = std::string(name.text),
+                                .kind = kind,
+                                .bytes = static_cast<uint64_t>(bytes.high),
+                                .element_size = static_cast<uint32_t>(element.size),
+                                .alignment = element.alignment,
+                                .region = is_temporary ? variables().region() : 0,
+                                .declaration = range(name)},
+                               size.bytes, is_host);
+}
+
+std::string Elaborator::substitute(const Node& node) {
+    const size_t arguments = node.text.find('<');
+    if (arguments == std::string_view::npos) return std::string(node.text);
+    std::string text;
+    size_t copied = 0;
+    for (const syntax::Token& word : syntax::free_words(node.text)) {
+        const Variable* variable = word.begin > arguments ? variables().find(word.text(node.text)) : nullptr;
+        if (!variable) continue;
+        const SourceRange where = range({Kind::name, node.begin + word.begin, word.text(node.text)});
+        const Value value = variables().read(variables().place(*variable), where);
+        for (const Expr leaf : value.leaves) builder_.need(leaf, Known::compile_time, where, "a template argument");
+        const std::optional<std::string> spelling = spell(exprs_, value);
+        if (!spelling) reject(where, fmt::format("'{}' can't be a template argument", value.type->spelling));
+        text.append(node.text.substr(copied, word.begin - copied)).append(*spelling);
+        copied = word.end;
+    }
+    return text.append(node.text.substr(copied));
+}
+
+TypeRef Elaborator::resolve_type(const Node& type, std::string_view stars) {
+    const std::string text = substitute(type).append(stars);
+    if (const TypeRef& found = module().find_type(text)) return found;
+    std::string_view name = type.text;
+    if (name.starts_with("const ")) name.remove_prefix(std::size("const"));
+    reject_unknown(type, name.substr(0, name.find_last_not_of("* ") + 1), "type");
+}
+
+Value Elaborator::initialise(const Node& initialiser, const TypeRef& type, Conversion how) {
+    if (initialiser.kind != Kind::braces) {
+        if (is_array(*type)) reject(range(initialiser), "an array's initialiser must be in braces");
+        return convert(builder_, evaluate(initialiser), type, range(initialiser), how);
+    }
+    if (takes_members(*type)) return aggregate(type, initialiser.children);
+    if (!is_record(*type) && initialiser.children.size() == 1)
+        return initialise(initialiser[0], type, Conversion::checked);
+    return construct(type, initialiser.children, range(initialiser));
+}
+
+Value Elaborator::construct(const TypeRef& type, std::span<const Node> arguments, SourceRange where) {
+    if (arguments.empty()) return default_value(type);
+    if (!is_record(*type)) {
+        if (arguments.size() > 1) reject(range(arguments[1]), fmt::format("too many values for '{}'", type->spelling));
+        return initialise(arguments[0], type, Conversion::cast);
+    }
+    if (takes_members(*type)) return aggregate(type, arguments);
+    if (arguments.size() == 1) {
+        TypeRef given;
+        unevaluated([&] { given = place(arguments[0]).type; });
+        if (same_type(*given, *type)) return evaluate(arguments[0]);
+    }
+    return fold_call(type->spelling, arguments, where);
+}
+
+Value Elaborator::aggregate(const TypeRef& type, std::span<const Node> items) {
+    if (items.size() == 1 && is_record(*type) && items[0].kind != Kind::braces && items[0].kind != Kind::designated) {
+        TypeRef given;
+        unevaluated([&] { given = place(items[0]).type; });
+        if (same_type(*given, *type) || (type->spelling == "dim3" && is_record(*given)))
+            return initialise(items[0], type, Conversion::checked);
+    }
+    Value value = default_value(type);
+    fill_aggregate(type, items, std::ranges::any_of(items, has_effects), value.leaves.data());
+    if (!items.empty() && items[0].kind == Kind::designated) {
+        reject(range(items[0][0]),
+               fmt::format("'{}' has no member called '{}' after those before it", type->spelling, items[0][0].text));
+    }
+    if (!items.empty()) reject(range(items[0]), fmt::format("too many values for '{}'", type->spelling));
+    return value;
+}
+
+void Elaborator::fill_aggregate(const TypeRef& type, std::span<const Node>& items, bool has_effects, Expr* leaves) {
+    const size_t members = is_array(*type) ? type->count : type->fields.size();
+    for (size_t i = 0; i < members && !items.empty(); ++i) {
+        const TypeRef& member = is_array(*type) ? type->element : type->fields[i].type;
+        Expr* const destination = std::exchange(leaves, leaves + leaf_count(*member));
+        const bool is_designated = items[0].kind == Kind::designated;
+        if (is_designated && (is_array(*type) || items[0][0].text != type->fields[i].name)) continue;
+        const Node& item = is_designated ? items[0][1] : items[0];
+
+        // The braces of an inner aggregate may be left out.
+        if (member->is_aggregate && !member->is_opaque && item.kind != Kind::braces && !is_designated) {
+            TypeRef given;
+            unevaluated([&] { given = place(item).type; });
+            if (is_array(*member) || !same_type(*given, *member)) {
+                fill_aggregate(member, items, has_effects, destination);
+                continue;
+            }
+        }
+        Value value = initialise(item, member, Conversion::checked);
+        if (has_effects) builder_.stabilise(value.leaves);
+        std::ranges::copy(value.leaves, destination);
+        items = items.subspan(1);
+    }
+}
+
+Value Elaborator::default_value(const TypeRef& type) {
+    if (is_array(*type)) {
+        const Value element = default_value(type->element);
+        Value array{type};
+        for (uint64_t i = 0; i < type->count; ++i)
+            array.leaves.insert(array.leaves.end(), element.leaves.begin(), element.leaves.end());
+        return array;
+    }
+    if (!is_record(*type) || type->is_vector || type->is_opaque) return zero(exprs_, type);
+    // Members may have initialisers of their own.
+    return {type, fold(type->spelling + "{}", builder_.origin.range).leaves};
+}
+
+}  // namespace cgc::elaborate

@@ -1,0 +1,49 @@
+#include "compiler/elaborate/elaborate.hpp"
+
+#include "compiler/elaborate/elaborator.hpp"
+
+namespace cgc::elaborate {
+namespace {
+
+ir::Graph elaborate_graph(Program& program, const format::Request& request, const kernels::Target& target,
+                          Diagnostics& diagnostics) {
+    for (Plans plans;;) {
+        try {
+            return Elaborator(program, plans, request, target).run(diagnostics);
+        } catch (const Retry&) {
+            continue;
+        }
+    }
+}
+
+}  // namespace
+
+Elaborated elaborate(const format::Request& request, const kernels::Target& target, Sources& sources,
+                     Diagnostics& diagnostics) {
+    try {
+        const std::unique_ptr<Program> program = load_program(request, target, sources);
+        Elaborated result{elaborate_graph(*program, request, target, diagnostics)};
+        for (const Module& module : program->modules) {
+            result.graph.units.push_back(module.unit);
+            if (module.index > 0 || !request.text) result.cg_files.push_back(sources.name(module.file));
+        }
+        return result;
+    } catch (const Rejection& rejection) {
+        diagnostics.report(rejection);
+        return {};
+    }
+}
+
+std::vector<format::DeclaredParameter> signature(const format::Request& request, const kernels::Target& target,
+                                                 Sources& sources, Diagnostics& diagnostics) {
+    try {
+        const std::unique_ptr<Program> program = load_program(request, target, sources);
+        Plans plans;
+        return Elaborator(*program, plans, request, target).signature();
+    } catch (const Rejection& rejection) {
+        diagnostics.report(rejection);
+        return {};
+    }
+}
+
+}  // namespace cgc::elaborate

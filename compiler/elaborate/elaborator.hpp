@@ -1,0 +1,220 @@
+// Runs a graph's statements at compile time. What is known is evaluated; what isn't becomes nodes and expressions.
+// Each group of members below is defined in the file that it names.
+#pragma once
+
+#include "compiler/elaborate/operators.hpp"
+#include "compiler/elaborate/program.hpp"
+#include "compiler/elaborate/variables.hpp"
+
+namespace cgc::elaborate {
+
+/// Names a chain of calls: 0 is the compiled graph itself.
+using CallPath = uint32_t;
+
+/// What is kept from one attempt at the graph to the next.
+struct Plans {
+    std::map<std::pair<const Node*, CallPath>, LoopPlan> loops;
+    std::map<std::pair<const Node*, CallPath>, CallPath> calls;
+    Spills spills;
+};
+
+/// How a statement ends. The conditions are stable, assume that the statement started, and exclude each other.
+struct Flow {
+    struct Jump {
+        Expr condition;  ///< False if the statement never jumps this way.
+        Cells cells;     ///< Of the variables that are still in scope where it lands.
+    };
+
+    Expr falls_through;
+    Jump breaks, continues;
+    Expr returns;
+};
+
+class Elaborator {
+public:
+    Elaborator(Program& program, Plans& plans, const format::Request& request, const kernels::Target& target)
+        : program_(program), plans_(plans), request_(request), target_(target) {}
+
+    /// Throws Retry if it must be tried again, by a new Elaborator with the same plans.
+    ir::Graph run(Diagnostics& diagnostics);
+    std::vector<format::DeclaredParameter> signature();
+
+private:
+    /// One run of a graph, or the parameters of one call of an extern.
+    struct Frame {
+        Frame(Elaborator& owner, Callable callable, CallPath path, const Frame* caller, SourceRange call);
+
+        Callable callable;
+        CallPath path;
+        const Frame* caller;
+        SourceRange call;
+        Variables variables;
+        Variables::Scope scope{variables};
+        const ir::Region* region;
+        std::map<std::string_view, const Node*> labels;
+        std::map<std::string_view, std::vector<uint32_t>> latest_runs;  ///< Each label's marks.
+        std::optional<size_t> loop_cells;  ///< How many cells there are at the top of the innermost loop.
+    };
+
+    Module& module() const { return *frame_->callable.module; }
+    Variables& variables() const { return frame_->variables; }
+    SourceRange range(const Node& node) const { return expansion_ ? *expansion_ : module().range(node); }
+
+    // graphs.cpp
+    void declare_parameter(const Node& parameter, uint32_t index);
+    Value initial_value(const Node& parameter, const TypeRef& type);
+    format::Parameter describe(const Node& parameter);
+    TypeRef parameter_type(const Node& parameter);
+    void run_body();
+    void call_graph(const Node& call, Callable callee);
+    Value bind(const Node& parameter, const Node& argument, Frame& callee, Expr& bytes);
+    Value array_argument(const Node& argument, const Node& parameter, const TypeRef& type);
+    void call_extern(const Node& call, Frame& callee, const std::vector<Value>& arguments, std::vector<Expr> bytes);
+
+    // statements.cpp
+    struct Arm {
+        ir::Region region;
+        Flow flow;
+        Cells cells;
+    };
+    using Action = std::function<Flow()>;
+    Flow falls_through() const { return {builder_.always}; }
+    void count_step();
+    void report(const Rejection& rejection);
+    Flow execute(const Node& statement);
+    Flow dispatch(const Node& statement);
+    Flow sequence(const std::vector<Node>& statements);
+    /// A block, or a statement in a scope of its own.
+    Flow scoped(const Node& statement);
+    Flow jump(const Node& statement);
+    Flow labelled(const Node& statement);
+    std::vector<uint32_t> marks_to_follow(const Node* after);
+    Arm run_arm(Expr condition, SourceRange where, const Action& action);
+    /// Runs one of two actions. With `chooses_value`, leaves `condition` in a form that keeps its value afterwards.
+    Flow branch(Expr& condition, bool chooses_value, SourceRange where, const Action& if_true, const Action& if_false);
+    void emit_if(Expr condition, ir::Assign decision, ir::Region if_true, ir::Region if_false);
+    /// Adds an action to the paths of `flow` that fall through.
+    void then(Flow& flow, const Action& action);
+    Flow::Jump either(Expr condition, Flow::Jump if_true, Flow::Jump if_false);
+    void shorten(Flow& flow);
+    /// Joins one of a flow's jumps to the paths that fall through.
+    void land(Flow& flow, Flow::Jump& jump);
+
+    // loops.cpp
+    struct Loop;
+    Flow loop(const Node& statement);
+    Flow trip(const Loop& loop, Expr& again);
+    Flow unroll(const Loop& loop);
+    Flow roll(const Loop& loop, Expr enters);
+
+    // declarations.cpp
+    struct Extents {
+        std::vector<Expr> extents;
+        Expr bytes;
+        Shape shape() const;
+    };
+    void declare(const Node& statement);
+    void declare_buffer(const Node& statement, const Node& declarator, const TypeRef& type);
+    void declare_variable(const Node& statement, const Node& declarator, TypeRef type);
+    void declare_array(const Node& name, const TypeRef& element, Expr pointer, Shape shape);
+    Extents extents(const Node* node, const Type& element);
+    ir::BufferId add_buffer(const Node& name, ir::BufferKind kind, const Type& element, const Extents& size,
+                            bool is_host);
+    TypeRef resolve_type(const Node& type, std::string_view stars = {});
+    /// A type or a kernel's name, with the values of the variables that its template arguments use.
+    std::string substitute(const Node& node);
+    Value initialise(const Node& initialiser, const TypeRef& type, Conversion how);
+    Value construct(const TypeRef& type, std::span<const Node> arguments, SourceRange where);
+    Value aggregate(const TypeRef& type, std::span<const Node> items);
+    void fill_aggregate(const TypeRef& type, std::span<const Node>& items, bool has_effects, Expr* leaves);
+    Value default_value(const TypeRef& type);
+
+    // expressions.cpp
+    Value evaluate(const Node& node) { return variables().read(place(node), range(node)); }
+    Expr condition(const Node& node) { return truth(builder_, evaluate(node), range(node)); }
+    Expr index(const Node& node, std::string_view what) {
+        return to_index(builder_, evaluate(node), range(node), what);
+    }
+    /// With `for_address`, the place may be just past the end of its array.
+    Place place(const Node& node, bool for_address = false);
+    /// Evaluates a statement's expression.
+    void discard(const Node& node);
+    /// Runs an action only for the types that it finds.
+    void unevaluated(const std::function<void()>& action);
+    Place subscript(const Node& node, bool for_address);
+    Place dereference(Value pointer, Expr index, SourceRange where);
+    Value prefix(const Node& node);
+    Value binary(const Node& node);
+    Value conditional(const Node& node);
+    Value measure(const Node& node);
+    Value assign(const Node& node, bool is_used);
+    void store(const Place& target, const Value& value, const Node& where);
+
+    // names.cpp
+    Place name(const Node& node);
+    const Global& global(const Node& name);
+    [[noreturn]] void reject_unknown(const Node& node, std::string_view name, std::string_view what);
+    bool is_macro_use(const Node& node);
+    /// Runs an action on what a macro expands to. Returns a value instead if only Clang can evaluate it.
+    std::optional<Value> expand(const Node& use, const std::function<void(const Node&)>& action);
+    Value fold(const std::string& expression, SourceRange where);
+    Value fold_call(const std::string& callee, std::span<const Node> arguments, SourceRange where);
+    Value call(const Node& node);
+    /// Returns false if the call is an ordinary expression.
+    bool call_statement(const Node& node);
+    void check_argument_count(const Node& call, size_t least, size_t most);
+    void require(const Node& call);
+    void swap(const Node& call);
+
+    // launches.cpp
+    void launch(const Node& statement);
+    std::array<Expr, 3> dimensions(const Node& node, Known by, std::string_view what);
+    std::array<Expr, 3> checked_grid(std::array<Expr, 3> grid, SourceRange where);
+    void check_block(const ir::Launch& launch, const kernels::Kernel& kernel, const Node& shape);
+    const kernels::Kernel& resolve(const Node& callee, const std::vector<kernels::Snippet>& arguments);
+    std::vector<ir::Argument> pack(std::vector<Value> values, const std::vector<SourceRange>& ranges);
+
+    // transfers.cpp
+    void copy(const Node& call);
+    void fill(const Node& call);
+    Value transfer_pointer(const Node& argument);
+    Expr transfer_count(const Node& call, std::initializer_list<const Value*> arrays);
+    /// A temporary for a kernel to write in place of constant memory, which only a copy can write.
+    Value stage(const Value& to, SourceRange where);
+    void emit_copy(const Value& to, const Value& from, Expr count, SourceRange where);
+    void emit_fill(const Value& to, const Value& value, Expr count, SourceRange where);
+
+    // pointwise.cpp
+    struct Pointwise;
+    void forall(const Node& statement);
+    Value reduce(const Node& node);
+    Pointwise pointwise(const Node& indices, const Node& code);
+    void capture(const Variable& variable, Pointwise& kernel, SourceRange use);
+    const kernels::Kernel& generate(const Pointwise& kernel, bool is_reduction);
+    void add_generated_prelude();
+    /// Launches `cgc_copy` or `cgc_fill`.
+    void launch_transfer(const std::string& name, std::vector<Value> arguments, Expr count, SourceRange where);
+    ir::Launch pointwise_launch(const kernels::Kernel& kernel, std::vector<Value> arguments, Expr count,
+                                SourceRange where);
+
+    Program& program_;
+    Plans& plans_;
+    const format::Request& request_;
+    const kernels::Target& target_;
+
+    Builder builder_;
+    ir::ExprPool& exprs_ = builder_.exprs;
+    Frame* frame_ = nullptr;
+    std::optional<SourceRange> expansion_;  ///< The use of the macro whose expansion is being evaluated.
+    std::vector<Diagnostic> errors_;
+    size_t failures_ = 0;  ///< Counts statements that failed silently too.
+    std::map<std::pair<const Node*, CallPath>, std::pair<ir::BufferId, Expr>> state_;
+    uint32_t last_mark_ = 0;
+    uint64_t steps_ = 0;
+    int depth_ = 0;
+};
+
+/// Whether evaluating an expression may assign to something.
+bool has_effects(const Node& node);
+
+}  // namespace cgc::elaborate

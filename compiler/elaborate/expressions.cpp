@@ -1,0 +1,230 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/elaborate/elaborator.hpp"
+
+namespace cgc::elaborate {
+namespace {
+
+/// A long chain of operators on device values is computed in parts of about this many operations.
+constexpr uint32_t longest_chain = 256;
+
+bool is_step(const Node& node) {
+    return node.kind == Kind::postfix || (node.kind == Kind::prefix && (node[0].text == "++" || node[0].text == "--"));
+}
+
+}  // namespace
+
+bool has_effects(const Node& node) {
+    return node.kind == Kind::assignment || is_step(node) || std::ranges::any_of(node.children, has_effects);
+}
+
+Place Elaborator::place(const Node& node, bool for_address) {
+    if (is_macro_use(node)) {
+        std::optional<Place> result;
+        std::optional<Value> folded = expand(node, [&](const Node& tree) { result = place(tree, for_address); });
+        return folded ? Place::of(std::move(*folded)) : std::move(*result);
+    }
+    switch (node.kind) {
+        case Kind::name: return name(node);
+        case Kind::number:
+        case Kind::character: return Place::of(literal(exprs_, node, range(node)));
+        case Kind::index: return subscript(node, for_address);
+        case Kind::member: {
+            const Place object = node[1].text == "."
+                                     ? place(node[0])
+                                     : dereference(evaluate(node[0]), exprs_.integer(0), range(node[0]));
+            return variables().field(object, node[2].text, range(node[2]));
+        }
+        case Kind::prefix:
+            if (node[0].text == "*") return dereference(evaluate(node[1]), exprs_.integer(0), range(node));
+            return Place::of(is_step(node) ? assign(node, true) : prefix(node));
+        case Kind::postfix:
+        case Kind::assignment: return Place::of(assign(node, true));
+        case Kind::binary: return Place::of(binary(node));
+        case Kind::conditional: return Place::of(conditional(node));
+        case Kind::call: return Place::of(call(node));
+        case Kind::cast: {
+            const TypeRef type = resolve_type(node[0]);
+            return Place::of(convert(builder_, evaluate(node[1]), type, range(node), Conversion::cast));
+        }
+        case Kind::measure: return Place::of(measure(node));
+        case Kind::construct: return Place::of(initialise(node[1], resolve_type(node[0]), Conversion::checked));
+        case Kind::reduce: return Place::of(reduce(node));
+        case Kind::string: reject(range(node), "a string can only be the message of 'require'");
+        default: reject(range(node), "these braces need a type before them, as in 'dim3{4, 4}'");
+    }
+}
+
+void Elaborator::discard(const Node& node) {
+    if (is_macro_use(node)) {
+        expand(node, [&](const Node& tree) { discard(tree); });
+    } else if (node.kind == Kind::assignment || is_step(node)) {
+        assign(node, false);
+    } else if (node.kind == Kind::binary && node[1].text == ",") {
+        for (size_t i = 0; i < node.children.size(); i += 2) discard(node[i]);
+    } else if (node.kind != Kind::call || !call_statement(node)) {
+        place(node);
+    }
+}
+
+void Elaborator::unevaluated(const std::function<void()>& action) {
+    const Builder::Checkpoint checkpoint = builder_.checkpoint();
+    const ScopedValue cells(variables().cells, variables().cells);
+    const ScopedValue flag(builder_.unevaluated, true);
+    action();
+    builder_.roll_back(checkpoint);
+}
+
+Place Elaborator::subscript(const Node& node, bool for_address) {
+    const Place array = place(node[0]);
+    const bool is_whole = is_array(*array.type);
+    const Value pointer = is_whole ? Value{} : variables().read(array, range(node[0]));
+    const Expr position = index(node[1], "an index");
+
+    const std::optional<Expr> length = is_whole ? exprs_.integer(array.type->count) : pointer.shape.length;
+    if (length && !builder_.unevaluated) {
+        const ir::Wide most = exprs_.range(*length).high;
+        const ir::Interval possible = exprs_.range(position);
+        if (possible.intersect({0, for_address ? most : most - 1}).empty()) {
+            const std::string which = possible.is_point() ? "index " + to_string(possible.low) : "this index";
+            reject(range(node[1]), fmt::format("{} is out of bounds: the extent of '{}' is {}{}", which, node[0].text,
+                                               exprs_.as_integer(*length) ? "" : "at most ", most));
+        }
+    }
+    return is_whole ? variables().element(array, position) : dereference(pointer, position, range(node[0]));
+}
+
+Place Elaborator::dereference(Value pointer, Expr index, SourceRange where) {
+    if (!is_pointer(*pointer.type) || pointer.type->element->size == 0)
+        reject(where, fmt::format("this is '{}', not an array or a pointer to an element", pointer.type->spelling));
+    Shape& shape = pointer.shape;
+    const Expr stride =
+        exprs_.binary(Op::multiply, product(exprs_, shape.row), exprs_.integer(pointer.type->element->size));
+    pointer.leaves = {exprs_.offset(pointer.expr(), exprs_.binary(Op::multiply, index, stride))};
+    if (shape.row.empty()) return Place::at(std::move(pointer));
+    shape.length = shape.row.front();
+    shape.row.erase(shape.row.begin());
+    return Place::of(std::move(pointer));
+}
+
+Value Elaborator::prefix(const Node& node) {
+    count_step();
+    if (node[0].text != "&") return apply_unary(builder_, node[0].text, evaluate(node[1]), range(node));
+    Value pointer = variables().address(place(node[1], true), range(node[1]));
+    pointer.shape = {.read_only = pointer.shape.read_only};
+    return pointer;
+}
+
+Value Elaborator::binary(const Node& node) {
+    if (node[1].text == ",") {
+        for (size_t i = 0; i + 1 < node.children.size(); i += 2) discard(node[i]);
+        return evaluate(node.children.back());
+    }
+    Value result = evaluate(node[0]);
+    for (size_t i = 1; i < node.children.size(); i += 2) {
+        count_step();
+        const std::string_view op = node[i].text;
+        const Node& operand = node[i + 1];
+        if (op == "&&" || op == "||") {
+            Expr left = truth(builder_, result, range(node[i - 1])), right = exprs_.boolean(op == "||");
+            const Action go_on = [&] {
+                right = condition(operand);
+                return falls_through();
+            };
+            const Action stop = [&] { return falls_through(); };
+            branch(left, true, range(node[i - 1]), op == "&&" ? go_on : stop, op == "&&" ? stop : go_on);
+            result = {type_of(ScalarType::boolean),
+                      {op == "&&" ? exprs_.logical_and(left, right) : exprs_.logical_or(left, right)}};
+        } else {
+            result = apply_binary(builder_, op, result, evaluate(operand), range(node[i]));
+        }
+        if (exprs_.device_size(result.expr()) > longest_chain) builder_.stabilise(result.leaves);
+    }
+    return result;
+}
+
+Value Elaborator::conditional(const Node& node) {
+    count_step();
+    Expr decision = condition(node[0]);
+    std::array<Value, 2> sides;
+    const auto side = [&](size_t which) -> Action {
+        return [&, which] {
+            sides[which] = evaluate(node[1 + which]);
+            return falls_through();
+        };
+    };
+    if (exprs_.as_integer(decision)) unevaluated(side(decision == builder_.always ? 1 : 0));
+    branch(decision, true, range(node[0]), side(0), side(1));
+    return apply_conditional(builder_, decision, sides[0], sides[1], range(node));
+}
+
+Value Elaborator::measure(const Node& node) {
+    const bool is_size = node[0].text == "sizeof";
+    Node operand{Kind::name, node[1].begin, node[1].text};
+    const bool is_type = node[1].kind == Kind::type && !variables().find(operand.text);
+    TypeRef type;
+    Expr count = exprs_.integer(1);
+    if (is_type &&
+        (module().find_type(substitute(node[1])) || operand.text.find_first_of("<* ") != std::string_view::npos)) {
+        type = resolve_type(node[1]);
+    } else {
+        unevaluated([&] {
+            const Place found = place(node[1].kind == Kind::type ? operand : node[1]);
+            const Shape shape = is_pointer(*found.type) ? variables().contents(found, range(node)).shape : Shape{};
+            type = shape.length ? found.type->element : found.type;
+            if (shape.length) count = exprs_.binary(Op::multiply, *shape.length, product(exprs_, shape.row));
+        });
+    }
+    if (type->size == 0) reject(range(node[1]), fmt::format("'{}' has no size", type->spelling));
+    const Expr result =
+        is_size ? exprs_.binary(Op::multiply, count, exprs_.integer(type->size)) : exprs_.integer(type->alignment);
+    return {type_of(ScalarType::u64), {exprs_.convert(result, ScalarType::u64)}};
+}
+
+void Elaborator::store(const Place& target, const Value& value, const Node& where) {
+    if (is_array(*target.type) || (target.in == Place::In::value && target.whole.shape.length))
+        reject(range(where), "an array can't be assigned or swapped, but a pointer to it can");
+    if (target.in == Place::In::variable && !target.is_const && !target.offset) {
+        const std::vector<Expr>& row = variables().all()[target.variable].shape.row;
+        if (!row.empty() && row != value.shape.row)
+            reject(range(where), "this points to rows, and the new value doesn't point to rows of the same extents");
+    }
+    variables().write(target, convert(builder_, value, target.type, range(where)), range(where));
+}
+
+Value Elaborator::assign(const Node& node, bool is_used) {
+    count_step();
+    const bool is_prefix = node.kind == Kind::prefix;
+    const Node &left = node[is_prefix ? 1 : 0], &token = node[is_prefix ? 0 : 1];
+    const std::string_view op = token.text.substr(0, token.text.size() - 1);
+    const Node* right = node.kind == Kind::assignment ? &node[2] : nullptr;
+    const bool has_braces = right && right->kind == Kind::braces && op.empty();
+
+    // As in C++17, the right side comes first.
+    Value value =
+        right && !has_braces ? evaluate(*right) : Value{type_of(ScalarType::i32), {exprs_.integer(1, ScalarType::i32)}};
+    if (has_effects(left)) builder_.stabilise(value.leaves);
+    const Place target = place(left);
+    if (has_braces) value = initialise(*right, target.type, Conversion::checked);
+
+    Value old;
+    if (!op.empty()) {
+        old = variables().read(target, range(left));
+        if (is_used && node.kind == Kind::postfix) builder_.stabilise(old.leaves);
+        value = apply_binary(builder_, op, old, value, range(token));
+    }
+    if (!is_array(*target.type)) {
+        Shape shape = std::move(value.shape);
+        value = convert(builder_, value, target.type, range(right ? *right : node));
+        value.shape = {std::nullopt, std::move(shape.row), shape.read_only};
+    }
+    if (is_used && node.kind != Kind::postfix) builder_.stabilise(value.leaves);
+    store(target, value, left);
+    if (node.kind == Kind::postfix) return old;
+    value.shape.row.clear();
+    return value;
+}
+
+}  // namespace cgc::elaborate

@@ -1,0 +1,380 @@
+// The compiled graph's parameters, and calls of graphs and externs.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+
+#include "compiler/elaborate/elaborator.hpp"
+
+namespace cgc::elaborate {
+namespace {
+
+using format::ParameterKind;
+
+const Node& name_of(const Node& parameter) { return *parameter.find(Kind::name); }
+
+ParameterKind kind_of(const Node& parameter) {
+    if (parameter[0].kind != Kind::token) return ParameterKind::scalar;
+    const std::string_view word = parameter[0].text;
+    if (word == "size") return parameter.find(Kind::bound) ? ParameterKind::bounded_size : ParameterKind::fixed_size;
+    return word == "in" ? ParameterKind::in : word == "out" ? ParameterKind::out : ParameterKind::inout;
+}
+
+bool is_size(const Node& parameter) { return kind_of(parameter) <= ParameterKind::bounded_size; }
+bool is_memory(const Node& parameter) { return kind_of(parameter) >= ParameterKind::in; }
+
+/// Arrays come last, since their extents may use any size.
+std::vector<uint32_t> binding_order(const std::vector<Node>& parameters) {
+    std::vector<uint32_t> order;
+    for (const bool arrays : {false, true}) {
+        for (uint32_t i = 0; i < parameters.size(); ++i) {
+            if (is_memory(parameters[i]) == arrays) order.push_back(i);
+        }
+    }
+    return order;
+}
+
+std::vector<std::byte> bytes_of(const ir::ExprPool& exprs, const Value& value) {
+    std::vector<std::byte> bytes(value.type->size);
+    const std::vector<kernels::Leaf> leaves = kernels::leaves(*value.type);
+    for (size_t i = 0; i < leaves.size(); ++i) {
+        const uint64_t bits = exprs.as_constant(value.leaves[i])->bits;
+        std::memcpy(&bytes[leaves[i].offset], &bits, format::size_of(leaves[i].type));
+    }
+    return bytes;
+}
+
+/// A number as people type it on a command line, where 010 is ten and inf is a number.
+std::optional<Value> plain_number(ir::ExprPool& exprs, const std::string& text, const Type& type) {
+    const auto read = [&](auto& number) {
+        const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+        return error == std::errc{} && end == text.data() + text.size();
+    };
+    if (int64_t number = 0; read(number)) return Value{type_of(ScalarType::i64), {exprs.integer(number)}};
+    if (uint64_t number = 0; read(number))
+        return Value{type_of(ScalarType::u64), {exprs.constant({ScalarType::u64, number})}};
+    double number = 0;
+    if (!read(number)) return std::nullopt;
+    const ScalarType scalar =
+        is_integer(type) &&
+                number == static_cast<double>(format::Scalar::from_double(ScalarType::i64, number).as_integer())
+            ? ScalarType::i64
+            : ScalarType::f64;
+    return Value{type_of(scalar), {exprs.constant(format::Scalar::from_double(scalar, number))}};
+}
+
+void collect_labels(const Module& module, const Node& node, std::map<std::string_view, const Node*>& labels) {
+    if (node.kind == Kind::labelled) {
+        const Node* first = labels.try_emplace(node[0].text, &node[0]).first->second;
+        if (first != &node[0]) {
+            reject(module.range(node[0]), fmt::format("the label '{}' is used twice", node[0].text),
+                   {{module.range(*first), "the first use is here"}});
+        }
+    }
+    for (const Node& child : node.children) {
+        if (child.kind >= Kind::block) collect_labels(module, child, labels);
+    }
+}
+
+bool same_signature(const format::Extern& a, const format::Extern& b) {
+    return a.host == b.host && std::ranges::equal(a.parameters, b.parameters, [](const auto& x, const auto& y) {
+               return x.kind == y.kind && x.type.name == y.type.name;
+           });
+}
+
+}  // namespace
+
+Elaborator::Frame::Frame(Elaborator& owner, Callable callable, CallPath path, const Frame* caller, SourceRange call)
+    : callable(callable),
+      path(path),
+      caller(caller),
+      call(call),
+      variables(owner.builder_, owner.plans_.spills),
+      region(owner.builder_.position.region) {}
+
+ir::Graph Elaborator::run(Diagnostics& diagnostics) {
+    Frame frame(*this, program_.graph, 0, nullptr, {});
+    frame_ = &frame;
+    const std::vector<Node>& parameters = frame.callable.parameters();
+    builder_.graph.name = frame.callable.name().text;
+    builder_.graph.parameters.resize(parameters.size());
+    builder_.origin.range = range(frame.callable.name());
+
+    std::vector<std::string> settable;
+    for (const Node& parameter : parameters) {
+        builder_.parameter_ranges.push_back(range(name_of(parameter)));
+        if (!is_memory(parameter)) settable.emplace_back(name_of(parameter).text);
+    }
+    for (const auto& [name, value] : request_.values) {
+        if (std::ranges::find(settable, name) != settable.end()) continue;
+        reject(range(frame.callable.name()), fmt::format("'{}' has no size or scalar called '{}'{}",
+                                                         builder_.graph.name, name, did_you_mean(name, settable)));
+    }
+    try {
+        for (const uint32_t i : binding_order(parameters)) {
+            try {
+                declare_parameter(parameters[i], i);
+            } catch (const Rejection& rejection) {
+                report(rejection);
+                const Node& name = name_of(parameters[i]);
+                if (!variables().find(name.text)) variables().declare({&name, range(name)});
+            }
+        }
+        run_body();
+    } catch (LimitReached& limit) {
+        errors_.push_back(std::move(limit.diagnostic));
+    }
+    diagnostics.report(Rejection{errors_});
+    return std::move(builder_.graph);
+}
+
+std::vector<format::DeclaredParameter> Elaborator::signature() {
+    Frame frame(*this, program_.graph, 0, nullptr, {});
+    frame_ = &frame;
+    const std::vector<Node>& parameters = frame.callable.parameters();
+    std::vector<format::DeclaredParameter> result;
+    for (const Node& parameter : parameters) {
+        const format::Parameter described = describe(parameter);
+        result.push_back(
+            {described.name, described.kind, described.type, parameter.find(Kind::initialiser) != nullptr});
+        const Node* brackets = parameter.find(Kind::extents);
+        for (size_t i = 0; brackets && i < brackets->children.size(); ++i) {
+            const std::string_view text = (*brackets)[i].children.empty() ? "" : (*brackets)[i][0].text;
+            const auto is_that_size = [&](const Node& other) { return is_size(other) && name_of(other).text == text; };
+            result.back().extents.emplace_back(std::ranges::any_of(parameters, is_that_size) ? text : "");
+        }
+    }
+    return result;
+}
+
+TypeRef Elaborator::parameter_type(const Node& parameter) {
+    if (is_size(parameter)) return type_of(ScalarType::i64);
+    const Node& written = *parameter.find(Kind::type);
+    TypeRef type = resolve_type(written);
+    if (!is_memory(parameter) && (is_pointer(*type) || parameter.find(Kind::extents)))
+        reject(range(parameter), fmt::format("an array needs a direction and its extents, as in 'in float {}[n]'",
+                                             name_of(parameter).text));
+    if (type->size == 0 || !type->is_trivially_copyable)
+        reject(range(written), fmt::format("'{}' is not a complete, trivially copyable type", type->spelling));
+    if (const Node* initialiser = parameter.find(Kind::initialiser); initialiser && is_memory(parameter))
+        reject(range(*initialiser), "an array parameter can't have a default");
+    return type;
+}
+
+format::Parameter Elaborator::describe(const Node& parameter) {
+    const TypeRef type = parameter_type(parameter);
+    format::ElementType element{type->spelling, static_cast<uint32_t>(type->size), type->alignment};
+    if (is_scalar(*type)) element.scalar = type->scalar;
+    if (type->is_vector) {
+        const std::vector<kernels::Leaf> lanes = kernels::leaves(*type);
+        element.scalar = lanes.front().type;
+        element.lanes = lanes.size();
+    }
+    return {std::string(name_of(parameter).text), kind_of(parameter), std::move(element),
+            parameter.find(Kind::host) != nullptr};
+}
+
+/// Has no type if neither the request nor the declaration gives one.
+Value Elaborator::initial_value(const Node& parameter, const TypeRef& type) {
+    const Node& name = name_of(parameter);
+    const auto checked = [&](const Value& value, SourceRange where) {
+        for (const Expr leaf : value.leaves) builder_.need(leaf, Known::compile_time, where, "a parameter's value");
+        return value;
+    };
+    const auto given = request_.values.find(std::string(name.text));
+    if (given == request_.values.end()) {
+        const Node* written = parameter.find(Kind::initialiser);
+        return written ? checked(initialise((*written)[0], type, Conversion::checked), range((*written)[0])) : Value{};
+    }
+    const std::string& text = given->second;
+    try {
+        const ScopedValue inside(expansion_, range(name));
+        std::optional<Value> value = plain_number(exprs_, text, *type);
+        if (!value) {
+            const syntax::Parsed parsed = syntax::parse(text, syntax::Goal::expression);
+            if (!parsed.errors.empty() || has_effects(parsed.tree)) reject(range(name), "it is not a number");
+            value = parsed.tree.kind == Kind::braces ? initialise(parsed.tree, type, Conversion::checked)
+                                                     : evaluate(parsed.tree);
+        }
+        if (is_integer(*type) && !is_integer(*value->type)) reject(range(name), "it must be an integer");
+        const bool is_enumerator = type->is_enum && is_integer(*value->type);
+        return checked(
+            convert(builder_, *value, type, range(name), is_enumerator ? Conversion::cast : Conversion::checked),
+            range(name));
+    } catch (Rejection& rejection) {
+        for (Diagnostic& diagnostic : rejection.diagnostics)
+            diagnostic.message = fmt::format("'{}' can't be '{}': {}", name.text, text, diagnostic.message);
+        throw;
+    }
+}
+
+void Elaborator::declare_parameter(const Node& parameter, uint32_t index) {
+    const Node& name = name_of(parameter);
+    const TypeRef type = parameter_type(parameter);
+    format::Parameter& declaration = builder_.graph.parameters[index].declaration = describe(parameter);
+    if (is_memory(parameter)) {
+        const Extents size = extents(parameter.find(Kind::extents), *type);
+        const ir::BufferId buffer = add_buffer(name, ir::BufferKind::argument, *type, size, declaration.host);
+        Shape shape = size.shape();
+        shape.read_only = builder_.graph.buffers[buffer].read_only = declaration.kind == ParameterKind::in;
+        builder_.graph.buffers[buffer].index = index;
+        builder_.graph.parameters[index].extents = size.extents;
+        return declare_array(name, type, exprs_.address(buffer), std::move(shape));
+    }
+
+    Value value = initial_value(parameter, type);
+    if (value.type) declaration.value = bytes_of(exprs_, value);
+    const int64_t size = is_size(parameter) && value.type ? *exprs_.as_integer(value.expr()) : 0;
+    if (size < 0) reject(range(name), fmt::format("the size '{}' can't be negative, but it is {}", name.text, size));
+
+    if (declaration.kind == ParameterKind::fixed_size) {
+        if (!value.type)
+            reject(range(name), fmt::format("the size '{0}' has no value; give one, as in {0}=1024", name.text));
+    } else if (declaration.kind == ParameterKind::bounded_size) {
+        const Node& written = (*parameter.find(Kind::bound))[0];
+        const Expr bound = this->index(written, "a bound");
+        builder_.need(bound, Known::compile_time, range(written), "a bound");
+        declaration.bound = *exprs_.as_integer(bound);
+        if (declaration.bound < 0) reject(range(written), "a bound can't be negative");
+        if (size > declaration.bound)
+            reject(range(name),
+                   fmt::format("the size '{}' is {}, above its bound of {}", name.text, size, declaration.bound));
+        value = {type, {exprs_.parameter(index, 0, ScalarType::i64, ir::Interval{0, declaration.bound})}};
+    } else {
+        value = {type};
+        for (const kernels::Leaf& leaf : kernels::leaves(*type))
+            value.leaves.push_back(exprs_.parameter(index, leaf.offset, leaf.type));
+    }
+    variables().declare({.name = &name, .declaration = range(name), .is_const = is_size(parameter)}, std::move(value));
+}
+
+void Elaborator::run_body() {
+    const Node& body = *frame_->callable.declaration->find(Kind::block);
+    collect_labels(module(), body, frame_->labels);
+    sequence(body.children);
+}
+
+void Elaborator::call_graph(const Node& call, Callable callee) {
+    const std::vector<Node>& parameters = callee.parameters();
+    check_argument_count(call, parameters.size(), parameters.size());
+    for (const Frame* frame = frame_; frame; frame = frame->caller) {
+        if (frame->callable.declaration == callee.declaration)
+            reject(range(call[0]), fmt::format("'{}' calls itself, and graphs can't be recursive", call[0].text));
+    }
+    const CallPath path = plans_.calls.try_emplace({&call, frame_->path}, plans_.calls.size() + 1).first->second;
+    Frame frame(*this, callee, path, frame_, range(call[0]));
+
+    std::vector<Value> arguments(parameters.size());
+    std::vector<Expr> bytes(parameters.size(), exprs_.integer(0));
+    for (const uint32_t i : binding_order(parameters)) arguments[i] = bind(parameters[i], call[i + 1], frame, bytes[i]);
+    if (callee.is_extern()) return call_extern(call, frame, arguments, std::move(bytes));
+
+    const ScopedValue inside(frame_, &frame);
+    const ScopedValue in_file(expansion_, std::nullopt);
+    run_body();
+}
+
+Value Elaborator::array_argument(const Node& argument, const Node& parameter, const TypeRef& type) {
+    const SourceRange where = range(argument);
+    const bool only_reads = kind_of(parameter) == ParameterKind::in;
+    const TypeRef pointer_type = kernels::pointer_to(type, true);
+    const Place given =
+        argument.kind == Kind::braces ? Place::of(initialise(argument, type, Conversion::checked)) : place(argument);
+    const bool is_element = !parameter.find(Kind::extents) &&
+                            (same_type(*given.type, *type) || (!is_pointer(*given.type) && !is_array(*given.type)));
+    Value pointer;
+    if (!is_element) {
+        pointer = variables().read(given, where);
+    } else if (same_type(*given.type, *type) && (!only_reads || variables().is_in_memory(given))) {
+        pointer = variables().address(given, where);
+    } else if (only_reads) {
+        // A copy leaves the caller's variable known as early as it was.
+        pointer = {
+            pointer_type,
+            {builder_.add_temporary(std::string(name_of(parameter).text), *type, where, builder_.position.region->id)}};
+        builder_.store(pointer.expr(),
+                       convert(builder_, variables().read(given, where), type, where, Conversion::checked), where);
+    } else {
+        reject(where, fmt::format("'{}' is written, so it needs a variable or an element of type '{}', not '{}'",
+                                  name_of(parameter).text, type->spelling, given.type->spelling));
+    }
+    if (!only_reads && is_pointer(*pointer.type)) variables().check_writable(pointer, where);
+    return convert(builder_, pointer, pointer_type, where);
+}
+
+Value Elaborator::bind(const Node& parameter, const Node& argument, Frame& callee, Expr& bytes) {
+    const auto in_callee = [&](const auto& action) {
+        const ScopedValue inside(frame_, &callee);
+        const ScopedValue in_file(expansion_, std::nullopt);
+        return action();
+    };
+    const Node& name = name_of(parameter);
+    const SourceRange where = range(argument);
+    const TypeRef type = in_callee([&] { return parameter_type(parameter); });
+
+    if (is_memory(parameter)) {
+        Value pointer = array_argument(argument, parameter, type);
+        builder_.stabilise(pointer.leaves);
+        const Extents size = in_callee([&] { return extents(parameter.find(Kind::extents), *type); });
+        bytes = size.bytes;
+        if (!exprs_.as_integer(pointer.expr()))
+            builder_.require_room(pointer.expr(), bytes, where, fmt::format("the parameter '{}'", name.text));
+        Shape shape = size.shape();
+        shape.read_only = kind_of(parameter) == ParameterKind::in;
+        in_callee([&] { declare_array(name, type, pointer.expr(), shape); });
+        return pointer;
+    }
+
+    Value value = initialise(argument, type, Conversion::checked);
+    if (is_size(parameter)) {
+        builder_.need(value.expr(), Known::launch, where, "a size");
+        builder_.require(exprs_.binary(Op::less_equal, exprs_.integer(0), value.expr()), where,
+                         [&] { return fmt::format("the size '{}' can't be negative", name.text); });
+    }
+    if (const Node* written = parameter.find(Kind::bound)) {
+        const Expr bound = in_callee([&] { return index((*written)[0], "a bound"); });
+        builder_.require(exprs_.binary(Op::less_equal, value.expr(), bound), where, [&] {
+            return fmt::format("the size '{}' is above its bound of {}", name.text, (*written)[0].text);
+        });
+    }
+    in_callee([&] {
+        variables().declare({.name = &name, .declaration = range(name), .is_const = is_size(parameter)}, value);
+    });
+    return value;
+}
+
+void Elaborator::call_extern(const Node& call, Frame& callee, const std::vector<Value>& arguments,
+                             std::vector<Expr> bytes) {
+    const std::vector<Node>& parameters = callee.callable.parameters();
+    format::Extern declaration{std::string(call[0].text), (*callee.callable.declaration)[0].text == "host"};
+    if (declaration.host) builder_.need_no_control_flow(range(call[0]), "a host function");
+
+    std::vector<SourceRange> ranges;
+    for (size_t i = 0; i < parameters.size(); ++i) {
+        ranges.push_back(range(call[i + 1]));
+        for (const Expr leaf : arguments[i].leaves)
+            builder_.need(leaf, Known::launch, ranges[i], "an extern's argument");
+        const bool is_on_host = is_memory(parameters[i]) && (declaration.host || parameters[i].find(Kind::host));
+        if (is_on_host && builder_.may_be_on_device(arguments[i].expr()))
+            reject(ranges[i], fmt::format("'{}' needs a 'host' array here; 'copy' the data to one", declaration.name));
+        const ScopedValue inside(frame_, &callee);
+        const ScopedValue in_file(expansion_, std::nullopt);
+        declaration.parameters.push_back(describe(parameters[i]));
+        declaration.parameters.back().host = is_on_host;
+    }
+
+    std::vector<format::Extern>& externs = builder_.graph.externs;
+    const auto index =
+        static_cast<uint32_t>(std::ranges::find(externs, declaration.name, &format::Extern::name) - externs.begin());
+    if (index == externs.size()) {
+        externs.push_back(declaration);
+        builder_.on_roll_back([&externs] { externs.pop_back(); });
+    } else if (!same_signature(externs[index], declaration)) {
+        reject(callee.callable.module->range(callee.callable.name()),
+               fmt::format("another file declares the extern '{}' with different parameters", declaration.name));
+    }
+    builder_.emit(ir::ExternCall{index, pack(arguments, ranges), std::move(bytes)}, declaration.name);
+}
+
+}  // namespace cgc::elaborate

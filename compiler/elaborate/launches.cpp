@@ -1,0 +1,176 @@
+// Launches of the user's kernels, and the limits that CUDA would report only as "invalid argument".
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/elaborate/elaborator.hpp"
+
+namespace cgc::elaborate {
+namespace {
+
+constexpr std::string_view axes = "xyz";
+constexpr std::array<int64_t, 3> largest_grid{2'147'483'647, 65'535, 65'535};
+constexpr std::array<int64_t, 3> largest_block{1024, 1024, 64};
+constexpr uint64_t most_threads = 1024;
+constexpr uint64_t most_parameter_bytes = 32'764;
+
+/// What one block may opt in to, from "Technical Specifications per Compute Capability" in CUDA's programming guide.
+int64_t most_shared_bytes(uint32_t architecture) {
+    constexpr int64_t kib = 1024;
+    if (architecture < 80) return 64 * kib;
+    if (architecture == 80 || architecture == 87) return 163 * kib;
+    return architecture < 90 || architecture >= 120 ? 99 * kib : 227 * kib;
+}
+
+}  // namespace
+
+std::array<Expr, 3> Elaborator::dimensions(const Node& node, Known by, std::string_view what) {
+    const Value value =
+        node.kind == Kind::braces ? initialise(node, module().find_type("dim3"), Conversion::checked) : evaluate(node);
+    const bool is_triple = value.type->spelling == "dim3" || value.type->spelling == "uint3";
+    if (!is_triple && !is_arithmetic(*value.type))
+        reject(range(node), fmt::format("{} must be a number or a dim3, not '{}'", what, value.type->spelling));
+    std::array<Expr, 3> result;
+    result.fill(exprs_.integer(1));
+    for (size_t axis = 0; axis < value.leaves.size(); ++axis) {
+        builder_.need(value.leaves[axis], by, range(node), what);
+        result[axis] = exprs_.convert(value.leaves[axis], ScalarType::i64);
+    }
+    return result;
+}
+
+std::array<Expr, 3> Elaborator::checked_grid(std::array<Expr, 3> grid, SourceRange where) {
+    for (size_t axis = 0; axis < grid.size(); ++axis) {
+        const Expr blocks = grid[axis], nought = exprs_.integer(0);
+        const Expr is_valid =
+            exprs_.logical_and(exprs_.binary(Op::less_equal, nought, blocks),
+                               exprs_.binary(Op::less_equal, blocks, exprs_.integer(largest_grid[axis])));
+        const bool is_checked_at_launch = builder_.require(is_valid, where, [&] {
+            const std::optional<int64_t> count = exprs_.as_integer(blocks);
+            return fmt::format("a grid must have 0 to {} blocks along {}{}", largest_grid[axis], axes[axis],
+                               count ? fmt::format(", not {}", *count) : "");
+        });
+        // CUDA checks a node even in a branch that isn't taken.
+        if (is_checked_at_launch) grid[axis] = exprs_.select(builder_.position.path, blocks, nought);
+    }
+    return grid;
+}
+
+void Elaborator::check_block(const ir::Launch& launch, const kernels::Kernel& kernel, const Node& shape) {
+    const uint64_t threads = uint64_t{launch.block[0]} * launch.block[1] * launch.block[2];
+    if (threads > most_threads)
+        reject(range(shape[1]), fmt::format("a block may have at most {} threads, not {}", most_threads, threads));
+    if (kernel.max_threads != 0 && threads > kernel.max_threads) {
+        reject(
+            range(shape[1]),
+            fmt::format("'{}' allows at most {} threads in a block, not {}", kernel.name, kernel.max_threads, threads),
+            {{kernel.declaration, "its __launch_bounds__ are declared here"}});
+    }
+    for (size_t axis = 0; kernel.cluster && axis < axes.size(); ++axis) {
+        const Expr rest = exprs_.binary(Op::remainder, launch.grid[axis], exprs_.integer((*kernel.cluster)[axis]));
+        builder_.require(exprs_.binary(Op::equal, rest, exprs_.integer(0)), range(shape[0]), [&] {
+            return fmt::format("the grid must be whole clusters of '{}', which have {} blocks along {}", kernel.name,
+                               (*kernel.cluster)[axis], axes[axis]);
+        });
+    }
+}
+
+const kernels::Kernel& Elaborator::resolve(const Node& callee, const std::vector<kernels::Snippet>& arguments) {
+    const std::string text = substitute(callee);
+    std::string key = text;
+    for (const kernels::Snippet& argument : arguments) key.append(";").append(argument.text);
+    const kernels::Kernel*& kernel = module().kernels[key];
+    if (kernel) return *kernel;
+
+    const std::string name = text.substr(0, text.find_first_of("< \t\r\n"));
+    if (!module().unit->declares(name) && module().macro(name) == kernels::Unit::Macro::none) {
+        if (module().callables.contains(name))
+            reject(range(callee), fmt::format("'{}' is not a kernel; call it without '<<<...>>>'", name));
+        reject_unknown(callee, name, "kernel");
+    }
+    kernel = &module().unit->resolve({{text, range(callee)}}, arguments);
+    return *kernel;
+}
+
+std::vector<ir::Argument> Elaborator::pack(std::vector<Value> values, const std::vector<SourceRange>& ranges) {
+    std::vector<ir::Argument> arguments;
+    ir::Assign loads;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < values.size(); ++i) {
+        const Type& type = *values[i].type;
+        bytes = ir::ceil_div(bytes, type.alignment) * type.alignment + type.size;
+        if (bytes > most_parameter_bytes)
+            reject(ranges[i], "the arguments take more than CUDA's limit of 32,764 bytes");
+        ir::Argument& argument = arguments.emplace_back(ir::Argument{{}, ranges[i]});
+        const std::vector<kernels::Leaf> leaves = kernels::leaves(type);
+        for (size_t leaf = 0; leaf < leaves.size(); ++leaf)
+            argument.fields.push_back({leaves[leaf].offset, builder_.stabilise(values[i].leaves[leaf], loads)});
+    }
+    if (!loads.stores.empty()) builder_.emit(std::move(loads), "assign");
+    return arguments;
+}
+
+void Elaborator::launch(const Node& statement) {
+    const Node& shape = statement[1];
+    const std::vector<Node>& written = statement[2].children;
+    if (shape.children.size() > 3) reject(range(shape[3]), "a launch in a graph takes no stream");
+
+    ir::Launch launch;
+    launch.grid = checked_grid(dimensions(shape[0], Known::launch, "a grid"), range(shape[0]));
+    const bool is_empty = std::ranges::find(launch.grid, exprs_.integer(0)) != launch.grid.end();
+    const std::array<Expr, 3> block = dimensions(shape[1], Known::compile_time, "a block's shape");
+    for (size_t axis = 0; axis < block.size() && !is_empty; ++axis) {
+        const int64_t threads = *exprs_.as_integer(block[axis]);
+        if (threads < 1 || threads > largest_block[axis]) {
+            reject(range(shape[1]), fmt::format("a block must have 1 to {} threads along {}, not {}",
+                                                largest_block[axis], axes[axis], threads));
+        }
+        launch.block[axis] = threads;
+    }
+    if (shape.children.size() > 2) {
+        const Expr wanted = index(shape[2], "the size of shared memory");
+        builder_.need(wanted, Known::compile_time, range(shape[2]), "the size of shared memory");
+        const int64_t bytes = *exprs_.as_integer(wanted), most = most_shared_bytes(target_.architecture);
+        if (bytes < 0 || bytes > most) {
+            reject(range(shape[2]), fmt::format("on sm_{} a block may have 0 to {} bytes of shared memory, not {}",
+                                                target_.architecture, most, bytes));
+        }
+        launch.shared_bytes = bytes;
+    }
+
+    // Braces have no type until the kernel is known.
+    std::vector<Value> values;
+    std::vector<kernels::Snippet> placeholders;
+    std::vector<SourceRange> ranges;
+    for (const Node& argument : written) {
+        const bool is_braces = argument.kind == Kind::braces;
+        values.push_back(is_braces ? Value{} : evaluate(argument));
+        ranges.push_back(range(argument));
+        placeholders.push_back({is_braces              ? "{}"
+                                : argument.text == "0" ? "0"
+                                                       : placeholder(*values.back().type),
+                                ranges.back()});
+    }
+    const kernels::Kernel& kernel = resolve(statement[0], placeholders);
+    for (size_t i = 0; i < kernel.parameters.size(); ++i) {
+        const kernels::KernelParameter& parameter = kernel.parameters[i];
+        if (i < written.size()) {
+            values[i] = values[i].type ? convert(builder_, values[i], parameter.type, ranges[i], Conversion::checked)
+                                       : initialise(written[i], parameter.type, Conversion::checked);
+            continue;
+        }
+        if (!parameter.default_value)
+            reject(range(statement[2]),
+                   fmt::format("the default of '{}' is not a constant, so it must be passed", parameter.name));
+        values.push_back(
+            convert(builder_, from_constant(exprs_, *parameter.default_value), parameter.type, range(statement[2])));
+        ranges.push_back(range(statement[2]));
+    }
+    if (is_empty) return;
+    check_block(launch, kernel, shape);
+    launch.kernel = builder_.kernel_id(module().index, kernel);
+    launch.arguments = pack(std::move(values), ranges);
+    builder_.emit(std::move(launch), kernel.name);
+}
+
+}  // namespace cgc::elaborate

@@ -1,0 +1,259 @@
+// What names and calls mean: variables, the CUDA code's constants and macros, and the built-in functions.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/elaborate/elaborator.hpp"
+#include "grammar/tokens.hpp"
+
+namespace cgc::elaborate {
+namespace {
+
+using Macro = kernels::Unit::Macro;
+
+/// Larger tables in device memory are only read there.
+constexpr uint64_t largest_folded_variable = 4096;
+
+std::string_view without_library_namespace(std::string_view name) {
+    for (const std::string_view prefix : {"::", "cuda::", "std::"}) {
+        if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
+    }
+    return name;
+}
+
+bool is_builtin_statement(std::string_view name) {
+    return name == "copy" || name == "fill" || name == "require" || without_library_namespace(name) == "swap";
+}
+
+}  // namespace
+
+Place Elaborator::name(const Node& node) {
+    if (const Variable* variable = variables().find(node.text)) return variables().place(*variable);
+    if (node.text == "true" || node.text == "false")
+        return Place::of({type_of(ScalarType::boolean), {exprs_.boolean(node.text == "true")}});
+    if (node.text == "nullptr" || node.text == "NULL") return Place::of(zero(exprs_, nullptr_type()));
+
+    const Global& found = global(node);
+    std::optional<Expr> address;
+    if (found.variable) address = builder_.variable_address(module().index, *found.variable, range(node));
+    if (!found.constant)
+        return Place::at({kernels::pointer_to(found.variable->type, found.variable->is_const), {*address}});
+    Place constant = Place::of(from_constant(exprs_, *found.constant));
+    constant.home = address;
+    constant.is_const = true;
+    return constant;
+}
+
+const Global& Elaborator::global(const Node& name) {
+    const std::string text = substitute(name);
+    if (const auto known = module().globals.find(text); known != module().globals.end()) return known->second;
+
+    kernels::Unit& unit = *module().unit;
+    const bool is_plain = text.find('<') == std::string::npos;
+    if (is_plain && !unit.declares(text)) reject_unknown(name, text, "name");
+    if (module().find_type(text))
+        reject(range(name),
+               fmt::format("'{0}' is a type, not a value; to cast a value with a sign, write '({0})(-x)'", text));
+    Global found;
+    if (is_plain) found.variable = unit.find_variable(text);
+    if (!found.variable) {
+        found.constant = unit.evaluate({{text, range(name)}});
+    } else if (found.variable->is_const && found.variable->type->size <= largest_folded_variable) {
+        try {
+            found.constant = unit.evaluate({{text, range(name)}});
+        } catch (const Rejection&) {
+            found.constant.reset();  // It is read on the device instead.
+        }
+    }
+    return module().globals.emplace(text, std::move(found)).first->second;
+}
+
+void Elaborator::reject_unknown(const Node& node, std::string_view name, std::string_view what) {
+    std::vector<std::string> names;
+    if (what == "name") {
+        for (const Variable& variable : variables().all()) names.emplace_back(variable.name->text);
+    } else if (what == "type") {
+        names = {"float", "double", "int",     "unsigned", "bool",   "half",
+                 "dim3",  "size_t", "uint8_t", "uint32_t", "int64_t"};
+    } else if (what == "function") {
+        names = {"copy", "fill", "swap", "require", "reduce", "forall", "ceil_div", "min", "max"};
+        for (const auto& [callable, declaration] : module().callables) names.emplace_back(callable);
+    }
+    std::ranges::move(module().unit->user_names(), std::back_inserter(names));
+    reject(range(node), fmt::format("unknown {} '{}'{}", what, name, did_you_mean(name, names)));
+}
+
+bool Elaborator::is_macro_use(const Node& node) {
+    // An expansion holds no macro that is still to be expanded.
+    const Node& head = node.kind == Kind::call ? node[0] : node;
+    if (head.kind != Kind::name || expansion_ || variables().find(head.text) || head.text == "NULL") return false;
+    const Macro macro = module().macro(head.text);
+    return macro == Macro::object || (macro == Macro::function && node.kind == Kind::call);
+}
+
+std::optional<Value> Elaborator::expand(const Node& use, const std::function<void(const Node&)>& action) {
+    const SourceRange where = range(use);
+    for (const syntax::Token& word : syntax::free_words(use.text)) {
+        const std::string_view text = word.text(use.text);
+        if (variables().find(text) && module().macro(text) == Macro::object)
+            reject(where,
+                   fmt::format(
+                       "'{}' is both a variable and a macro, so it can't be passed to a macro; rename the variable",
+                       text));
+    }
+    const std::string key(use.text);
+    auto entry = module().expansions.find(key);
+    if (entry == module().expansions.end()) {
+        entry = module().expansions.emplace(key, LooseExpression{module().unit->expand({key, where})}).first;
+        entry->second.parsed = syntax::parse(entry->second.text, syntax::Goal::expression);
+    }
+    const LooseExpression& expansion = entry->second;
+
+    const ScopedValue inside(expansion_, where);
+    try {
+        if (!expansion.parsed.errors.empty())
+            reject(where, "this macro doesn't expand to an expression that a graph can use");
+        action(expansion.parsed.tree);
+        return std::nullopt;
+    } catch (Rejection& rejection) {
+        // Headers use all of C++, which doesn't matter if the result is a constant.
+        const auto is_variable = [&](const syntax::Token& word) { return variables().find(word.text(expansion.text)); };
+        if (std::ranges::none_of(syntax::free_words(expansion.text), is_variable)) {
+            try {
+                return fold(expansion.text, where);
+            } catch (const Rejection&) {  // NOLINT(bugprone-empty-catch): the first error says more.
+            }
+        }
+        for (Diagnostic& diagnostic : rejection.diagnostics)
+            diagnostic.notes.push_back({{}, fmt::format("the macro expands to '{:.200}'", expansion.text)});
+        throw;
+    }
+}
+
+Value Elaborator::fold(const std::string& expression, SourceRange where) {
+    auto known = module().globals.find(expression);
+    if (known == module().globals.end() || !known->second.constant)
+        return from_constant(
+            exprs_, *(module().globals[expression] = {module().unit->evaluate({{expression, where}})}).constant);
+    return from_constant(exprs_, *known->second.constant);
+}
+
+Value Elaborator::fold_call(const std::string& callee, std::span<const Node> arguments, SourceRange where) {
+    std::vector<std::string> texts;
+    for (const Node& argument : arguments) {
+        Value value = evaluate(argument);
+        for (const Expr leaf : value.leaves)
+            builder_.need(leaf, Known::compile_time, range(argument),
+                          fmt::format("in a graph, an argument of '{}'", callee));
+        if (known(exprs_, value) != Known::compile_time) value = zero(exprs_, value.type);
+        std::optional<std::string> text = spell(exprs_, value);
+        if (!text)
+            reject(range(argument), fmt::format("a graph can't pass '{}' to '{}'", value.type->spelling, callee));
+        texts.push_back(std::move(*text));
+    }
+    return fold(fmt::format("{}({})", callee, fmt::join(texts, ", ")), where);
+}
+
+Value Elaborator::call(const Node& node) {
+    count_step();
+    const Node& callee = node[0];
+    const std::span<const Node> arguments = std::span(node.children).subspan(1);
+    if (callee.kind != Kind::name || variables().find(callee.text)) reject(range(callee), "a graph can't call this");
+    if (module().callables.contains(callee.text) || is_builtin_statement(callee.text))
+        reject(range(callee), fmt::format("'{}' gives no value, so it must be a statement of its own", callee.text));
+
+    if (const std::string_view function = without_library_namespace(callee.text); is_function(function)) {
+        std::vector<Value> values;
+        for (const Node& argument : arguments) values.push_back(evaluate(argument));
+        return apply_function(builder_, function, values, range(node));
+    }
+    const std::string text = substitute(callee);
+    if (text.starts_with("make_")) {
+        const TypeRef type = module().find_type(text.substr(std::size("make_") - 1));
+        if (type && type->is_vector && type->fields.size() == arguments.size()) {
+            Value vector{type};
+            for (const Node& argument : arguments)
+                vector.leaves.push_back(initialise(argument, type->fields[0].type, Conversion::checked).expr());
+            return vector;
+        }
+    }
+    if (const TypeRef type = module().find_type(text)) return construct(type, arguments, range(node));
+    const bool is_plain = text.find('<') == std::string::npos && !text.starts_with("__builtin_");
+    if (is_plain && !module().unit->declares(text)) reject_unknown(callee, text, "function");
+    return fold_call(text, arguments, range(node));
+}
+
+bool Elaborator::call_statement(const Node& node) {
+    const std::string_view callee = node[0].text;
+    if (node[0].kind != Kind::name) return false;
+    if (const auto found = module().callables.find(callee); found != module().callables.end()) {
+        call_graph(node, found->second);
+    } else if (callee == "copy") {
+        copy(node);
+    } else if (callee == "fill") {
+        fill(node);
+    } else if (callee == "require") {
+        require(node);
+    } else if (is_builtin_statement(callee)) {
+        swap(node);
+    } else if (module().unit->declares(std::string(callee)) && !is_function(without_library_namespace(callee))) {
+        reject(range(node[0]),
+               fmt::format("'{0}' is not a graph or an extern; a kernel is launched with '{0}<<<grid, block>>>(...)'",
+                           callee));
+    } else {
+        return false;
+    }
+    return true;
+}
+
+void Elaborator::check_argument_count(const Node& call, size_t least, size_t most) {
+    const size_t given = call.children.size() - 1;
+    if (given >= least && given <= most) return;
+    std::vector<Note> notes;
+    if (const auto found = module().callables.find(call[0].text); found != module().callables.end())
+        notes.push_back(
+            {found->second.module->range(found->second.name()), "every parameter must be passed, sizes too"});
+    reject(range(call[0]),
+           fmt::format("'{}' takes {}{}, not {}", call[0].text, least == most ? "" : fmt::format("{} or ", least),
+                       counted(most, "argument"), given),
+           std::move(notes));
+}
+
+void Elaborator::require(const Node& call) {
+    check_argument_count(call, 1, 2);
+    const bool has_message = call.children.size() > 2;
+    if (has_message && call[2].kind != Kind::string)
+        reject(range(call[2]), "the message must be a string in double quotes");
+    const Expr holds = condition(call[1]);
+    builder_.need(holds, Known::launch, range(call[1]), "the condition of 'require'");
+
+    // Unlike a fault, `require(false)` under a launch-time condition refuses only the launches that reach it.
+    const Expr guarded = exprs_.select(builder_.position.path, holds, builder_.always);
+    const ScopedValue path(builder_.position.path, builder_.always);
+    builder_.require(guarded, range(call[1]), [&] {
+        return "requirement failed: " + (has_message ? string_value(call[2]) : std::string(call[1].text));
+    });
+}
+
+void Elaborator::swap(const Node& call) {
+    check_argument_count(call, 2, 2);
+    std::array<Place, 2> places{place(call[1]), place(call[2])};
+    if (!same_type(*places[0].type, *places[1].type))
+        reject(range(call),
+               fmt::format("can't swap '{}' with '{}'", places[0].type->spelling, places[1].type->spelling));
+    std::array<Value, 2> values{variables().contents(places[0], range(call[1])),
+                                variables().contents(places[1], range(call[2]))};
+
+    // The first store must change neither the second's value nor its place.
+    ir::Assign saved;
+    for (Expr& leaf : values[0].leaves) leaf = builder_.stabilise(leaf, saved);
+    Place& second = places[1];
+    if (second.in == Place::In::memory) second.whole.leaves[0] = builder_.stabilise(second.whole.expr(), saved);
+    if (second.offset) second.offset = builder_.stabilise(*second.offset, saved);
+    for (Place::Choice& choice : second.choices) choice.condition = builder_.stabilise(choice.condition, saved);
+    if (!saved.stores.empty()) builder_.emit(std::move(saved), "assign");
+    store(places[0], values[1], call[1]);
+    store(places[1], values[0], call[2]);
+}
+
+}  // namespace cgc::elaborate

@@ -1,0 +1,242 @@
+// Statements in sequence, and control flow other than loops.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/elaborate/elaborator.hpp"
+
+namespace cgc::elaborate {
+namespace {
+
+constexpr uint64_t step_limit = 10'000'000;
+constexpr size_t error_limit = 20;
+
+}  // namespace
+
+void Elaborator::count_step() {
+    // Each new value counts too, which bounds the memory.
+    if (++steps_ + exprs_.size() > step_limit)
+        throw LimitReached{
+            {builder_.origin.range, "compile-time evaluation takes more than the limit of 10 million steps"}};
+}
+
+void Elaborator::report(const Rejection& rejection) {
+    ++failures_;
+    for (Diagnostic diagnostic : rejection.diagnostics) {
+        const auto repeats = [&](const Diagnostic& earlier) { return earlier.range == diagnostic.range; };
+        if (errors_.size() >= error_limit || (diagnostic.range.file != 0 && std::ranges::any_of(errors_, repeats)))
+            continue;
+        constexpr size_t most_notes = 8;
+        for (const Frame* frame = frame_; frame->caller && diagnostic.notes.size() < most_notes; frame = frame->caller)
+            diagnostic.notes.push_back({frame->call, fmt::format("in this call of '{}'", frame->callable.name().text)});
+        errors_.push_back(std::move(diagnostic));
+    }
+}
+
+Flow Elaborator::execute(const Node& statement) {
+    const ScopedValue where(builder_.origin.range, range(statement));
+    const ScopedValue depth(depth_, depth_ + 1);
+    if (depth_ > syntax::nesting_limit)
+        throw LimitReached{{range(statement), "with calls inlined, nesting is deeper than the limit of 256 levels"}};
+    count_step();
+    try {
+        return dispatch(statement);
+    } catch (const Rejection& rejection) {
+        report(rejection);
+        return falls_through();
+    }
+}
+
+Flow Elaborator::dispatch(const Node& statement) {
+    switch (statement.kind) {
+        case Kind::block: return scoped(statement);
+        case Kind::jump: return jump(statement);
+        case Kind::labelled: return labelled(statement);
+        case Kind::for_loop:
+        case Kind::while_loop:
+        case Kind::do_loop: return loop(statement);
+        case Kind::if_else: {
+            Expr decision = condition(statement[0]);
+            return branch(
+                decision, false, range(statement[0]), [&] { return scoped(statement[1]); },
+                [&] { return statement.children.size() > 2 ? scoped(statement[2]) : falls_through(); });
+        }
+        case Kind::variables: declare(statement); break;
+        case Kind::forall: forall(statement); break;
+        default: {
+            const ScopedValue after(builder_.origin.after, marks_to_follow(statement.find(Kind::after)));
+            if (statement.kind == Kind::launch) launch(statement);
+            if (statement.kind == Kind::expression) discard(statement[0]);
+        }
+    }
+    return falls_through();
+}
+
+Flow Elaborator::sequence(const std::vector<Node>& statements) {
+    Flow flow = falls_through();
+    for (auto next = statements.begin(); next != statements.end() && flow.falls_through != builder_.never;) {
+        // The statements up to the next possible jump share one guard.
+        then(flow, [&] {
+            Flow run = falls_through();
+            while (next != statements.end() && run.falls_through == builder_.always) {
+                const ScopedValue where(builder_.origin.range, range(*next));
+                variables().begin_statement(*next);
+                run = execute(*next++);
+            }
+            return run;
+        });
+    }
+    return flow;
+}
+
+Flow Elaborator::scoped(const Node& statement) {
+    const Variables::Scope scope(variables());
+    return statement.kind == Kind::block ? sequence(statement.children) : execute(statement);
+}
+
+Flow Elaborator::jump(const Node& statement) {
+    const std::string_view word = statement[0].text;
+    Flow flow{builder_.never};
+    if (word == "return") {
+        flow.returns = builder_.always;
+    } else {
+        if (!frame_->loop_cells) reject(range(statement[0]), fmt::format("'{}' is not inside a loop", word));
+        const Expr* cells = variables().cells.data();
+        (word == "break" ? flow.breaks : flow.continues) = {builder_.always, {cells, cells + *frame_->loop_cells}};
+    }
+    return flow;
+}
+
+Flow Elaborator::labelled(const Node& statement) {
+    const uint32_t mark = ++last_mark_;
+    const ScopedValue label(builder_.origin.label, std::string(statement[0].text));
+    const ScopedValue marks(builder_.origin.marks, builder_.origin.marks);
+    builder_.origin.marks.push_back(mark);
+    Flow flow = execute(statement[1]);
+
+    // A run under device control flow may not happen, which leaves an earlier one the latest.
+    std::vector<uint32_t>& runs = frame_->latest_runs[statement[0].text];
+    if (builder_.position.region == frame_->region) runs.clear();
+    runs.push_back(mark);
+    return flow;
+}
+
+std::vector<uint32_t> Elaborator::marks_to_follow(const Node* after) {
+    std::vector<uint32_t> marks = builder_.origin.after;
+    if (!after) return marks;
+    for (const Node& label : after->children) {
+        if (!frame_->labels.contains(label.text)) {
+            std::vector<std::string> names;
+            names.reserve(frame_->labels.size());
+            for (const auto& [known, statement] : frame_->labels) names.emplace_back(known);
+            reject(range(label),
+                   fmt::format("this graph has no label '{}'{}", label.text, did_you_mean(label.text, names)));
+        }
+        const std::vector<uint32_t>& runs = frame_->latest_runs[label.text];
+        marks.insert(marks.end(), runs.begin(), runs.end());
+    }
+    return marks;
+}
+
+Elaborator::Arm Elaborator::run_arm(Expr condition, SourceRange where, const Action& action) {
+    Arm arm{builder_.new_region()};
+    const Builder::Position outer = builder_.position;
+    const Control control{where, condition, nullptr, outer.control};
+    const Expr path = exprs_.logical_and(outer.path, builder_.implied_at_launch(condition));
+    const ScopedValue position(builder_.position, {&arm.region, outer.loop_region, path, &control});
+    arm.flow = action();
+    return arm;
+}
+
+void Elaborator::emit_if(Expr condition, ir::Assign decision, ir::Region if_true, ir::Region if_false) {
+    const bool has_work = !if_true.nodes.empty() || !if_false.nodes.empty();
+    if (has_work) decision.decisions.push_back({builder_.graph.condition_count, condition});
+    if (has_work || !decision.stores.empty()) builder_.emit(std::move(decision), has_work ? "decide" : "assign");
+    if (!has_work) return;
+    ir::Conditional conditional{builder_.graph.condition_count++};
+    conditional.bodies.push_back(std::move(if_true));
+    conditional.bodies.push_back(std::move(if_false));
+    builder_.emit(std::move(conditional), "if");
+}
+
+Flow Elaborator::branch(Expr& condition, bool chooses_value, SourceRange where, const Action& if_true,
+                        const Action& if_false) {
+    if (const std::optional<int64_t> decided = exprs_.as_integer(condition))
+        return *decided != 0 ? if_true() : if_false();
+
+    const auto run = [&](Expr taken, const Action& action) {
+        const ScopedValue cells(variables().cells, variables().cells);
+        Arm arm = run_arm(taken, where, action);
+        arm.cells = std::move(variables().cells);
+        return arm;
+    };
+    Arm yes = run(condition, if_true), no = run(exprs_.logical_not(condition), if_false);
+    const bool jumps = yes.flow.falls_through != builder_.always || no.flow.falls_through != builder_.always;
+    const bool has_work = !yes.region.nodes.empty() || !no.region.nodes.empty();
+
+    const Expr original = condition;
+    ir::Assign decision;
+    if (jumps || yes.cells != no.cells || (has_work && chooses_value))
+        condition = builder_.stabilise_condition(condition, decision);
+    emit_if(original, std::move(decision), std::move(yes.region), std::move(no.region));
+
+    if (yes.flow.falls_through == builder_.never) {
+        variables().cells = std::move(no.cells);
+    } else if (no.flow.falls_through == builder_.never) {
+        variables().cells = std::move(yes.cells);
+    } else {
+        variables().cells = variables().merge(condition, yes.cells, std::move(no.cells));
+    }
+    Flow flow{exprs_.select(condition, yes.flow.falls_through, no.flow.falls_through),
+              either(condition, std::move(yes.flow.breaks), std::move(no.flow.breaks)),
+              either(condition, std::move(yes.flow.continues), std::move(no.flow.continues)),
+              exprs_.select(condition, yes.flow.returns, no.flow.returns)};
+    shorten(flow);
+    return flow;
+}
+
+Flow::Jump Elaborator::either(Expr condition, Flow::Jump if_true, Flow::Jump if_false) {
+    const Expr jumps = exprs_.select(condition, if_true.condition, if_false.condition);
+    if (if_true.condition == builder_.never) return {jumps, std::move(if_false.cells)};
+    if (if_false.condition == builder_.never) return {jumps, std::move(if_true.cells)};
+    return {jumps, variables().merge(condition, if_true.cells, std::move(if_false.cells))};
+}
+
+void Elaborator::shorten(Flow& flow) {
+    ir::Assign assign;
+    for (Expr* condition : {&flow.falls_through, &flow.breaks.condition, &flow.continues.condition, &flow.returns})
+        *condition = builder_.stabilise_condition(*condition, assign);
+    if (!assign.stores.empty()) builder_.emit(std::move(assign), "assign");
+}
+
+void Elaborator::then(Flow& flow, const Action& action) {
+    const Expr is_live = flow.falls_through;
+    if (is_live == builder_.never) return;
+    if (is_live == builder_.always) {
+        flow = action();
+        return;
+    }
+    // The paths that have jumped keep their own cells, so there is nothing to merge.
+    Arm arm = run_arm(is_live, builder_.origin.range, action);
+    emit_if(is_live, {}, std::move(arm.region), builder_.new_region());
+    flow = {exprs_.logical_and(is_live, arm.flow.falls_through),
+            arm.flow.breaks.condition == builder_.never
+                ? std::move(flow.breaks)
+                : either(is_live, std::move(arm.flow.breaks), std::move(flow.breaks)),
+            arm.flow.continues.condition == builder_.never
+                ? std::move(flow.continues)
+                : either(is_live, std::move(arm.flow.continues), std::move(flow.continues)),
+            arm.flow.returns == builder_.never ? flow.returns : exprs_.select(is_live, arm.flow.returns, flow.returns)};
+    shorten(flow);
+}
+
+void Elaborator::land(Flow& flow, Flow::Jump& jump) {
+    if (jump.condition == builder_.never) return;
+    Cells& cells = variables().cells;
+    cells = flow.falls_through == builder_.never ? std::move(jump.cells)
+                                                 : variables().merge(jump.condition, jump.cells, cells);
+    jump = {};
+    flow.falls_through = exprs_.logical_not(exprs_.logical_or(flow.breaks.condition, flow.returns));
+}
+
+}  // namespace cgc::elaborate
