@@ -15,7 +15,8 @@ endforeach()
 
 add_executable(cgc_tests support/main.cpp)
 cgc_add_folders(cgc_tests unit)
-target_link_libraries(cgc_tests PRIVATE cgc_test_libraries Catch2::Catch2)
+find_library(CGC_NVRTC NAMES nvrtc libnvrtc.so.13 HINTS ${CGC_CUDA_ROOT}/lib64 ${CGC_CUDA_ROOT}/lib REQUIRED)
+target_link_libraries(cgc_tests PRIVATE cgc_test_libraries Catch2::Catch2 ${CGC_NVRTC})
 set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 cgc_add_test(unit cgc_tests)
 

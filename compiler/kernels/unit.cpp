@@ -328,7 +328,7 @@ bool Unit::declares(const std::string& name) {
 std::vector<std::string> Unit::user_names() {
     std::set<std::string> names = state_->session.user_macros();
     for (const auto& [name, chunks] : state_->outline.chunks_by_name) {
-        if (!name.starts_with("cgc_")) names.insert(name);
+        if (!name.starts_with("cgc_") && !state_->outline.chunks[chunks.at(0)].is_host) names.insert(name);
     }
     return {names.begin(), names.end()};
 }

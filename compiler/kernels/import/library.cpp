@@ -18,6 +18,12 @@ std::vector<const clang::NamedDecl*> find_in(const Session& session, const clang
     for (const clang::NamedDecl* declaration : scope.lookup(&session.context().Idents.get(name))) {
         if (session.is_library(declaration->getCanonicalDecl()->getLocation())) found.push_back(declaration);
     }
+    // Libraries keep their names in versioned inner namespaces.
+    for (const clang::UsingDirectiveDecl* directive : scope.using_directives()) {
+        const clang::NamespaceDecl* inner = directive->getNominatedNamespace();
+        if (!scope.isNamespace() || !scope.Encloses(inner->getParent())) continue;
+        llvm::append_range(found, find_in(session, *inner, name));
+    }
     return found;
 }
 

@@ -315,6 +315,7 @@ private:
                                  !value->isValueDependent() && !variable.isInvalidDecl() && !variable.evaluateValue();
         if (is_host_variable(variable) || is_computed) {
             chunk.is_host = true;
+            if (!variable.isStaticDataMember()) chunk.names.push_back(name_of(variable));
         } else {
             add_name(chunk, outermost_name(variable));
         }
@@ -352,6 +353,10 @@ private:
         described.parameters = type ? session_.token_at(type.getLParenLoc()).value_or(0) : 0;
         described.body = body ? session_.token_at(body->getBeginLoc()).value_or(0) : 0;
         described.is_kernel = function.hasAttr<clang::CUDAGlobalAttr>();
+        if (function.getFriendObjectKind() && !function.getQualifier() &&
+            described.parameters == described.name_token + 1) {
+            tokens_[described.name_token].is_local = true;  // It declares the function without needing it.
+        }
         described.has_static_locals = marker.has_static_locals;
         described.can_be_copied = !marker.has_static_locals && !marker.has_shared_locals && !function.isConstexpr() &&
                                   described.parameters > described.name_token && !function.getFriendObjectKind();

@@ -17,12 +17,15 @@ std::string_view prelude() {
 #include <limits>
 #include <type_traits>
 #include <utility>
-#include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <cuda_bf16.h>
 
 #define __CUDACC_VER_MAJOR__ (CUDART_VERSION / 1000)
 #define __CUDACC_VER_MINOR__ (CUDART_VERSION % 1000 / 10)
 #define __CUDACC_VER_BUILD__ 0
+
+// Common, and two seconds to parse.
+#include <cooperative_groups.h>
 
 #define CGC_ACCESS(TYPE, STATEMENT) if constexpr (sizeof(T) == sizeof(TYPE)) { STATEMENT; }
 #define CGC_LOAD(NAME, OP)                                                                                   \

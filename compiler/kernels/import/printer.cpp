@@ -1,5 +1,7 @@
 #include "compiler/kernels/import/printer.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace cgc::kernels {
@@ -50,9 +52,37 @@ const std::map<std::string_view, std::string_view> overloaded_names{
     {"begin", "iterator"}, {"end", "iterator"},  {"get", "utility"}, {"max", "algorithm"},
     {"min", "algorithm"},  {"size", "iterator"}, {"swap", "utility"}};
 
+/// <cmath> takes integers and mixed types as doubles. To NVRTC such a call is ambiguous.
+std::string promoting_overloads(const Slice& slice, const Outline& outline) {
+    const auto is_used = [&](const char* name) {
+        return slice.names.contains(name) && !outline.chunks_by_name.contains(name);
+    };
+    std::string text;
+    for (const char* name : {"acos",   "acosh",   "asin", "asinh", "atan",  "atanh", "cbrt",  "ceil",   "cos",
+                             "cosh",   "erf",     "erfc", "exp",   "exp2",  "expm1", "fabs",  "floor",  "lgamma",
+                             "llrint", "llround", "log",  "log10", "log1p", "log2",  "lrint", "lround", "nearbyint",
+                             "rint",   "round",   "sin",  "sinh",  "sqrt",  "tan",   "tanh",  "tgamma", "trunc"}) {
+        if (!is_used(name)) continue;
+        text += fmt::format("template <cgc_integer T> __device__ auto {0}(T x) {{ return {0}(double(x)); }}\n", name);
+    }
+    for (const char* name :
+         {"atan2", "copysign", "fdim", "fmax", "fmin", "fmod", "hypot", "nextafter", "pow", "remainder"}) {
+        if (!is_used(name)) continue;
+        text += fmt::format(
+            "template <cgc_number X, cgc_number Y> __device__ double {0}(X x, Y y) {{ return {0}(double(x), "
+            "double(y)); }}\n",
+            name);
+    }
+    if (text.empty()) return text;
+    return "template <class T> concept cgc_number = !__is_class(T) && requires(T x) { x * x; };\n"
+           "template <class T> concept cgc_integer = cgc_number<T> && requires(T x) { ~x; };\n" +
+           text;
+}
+
 class Preamble {
 public:
-    Preamble(const Slice& slice, const Outline& outline, const Session& session, Sources& sources) {
+    Preamble(const Slice& slice, const Outline& outline, const Session& session, Sources& sources)
+        : nvrtc_lines_(promoting_overloads(slice, outline)) {
         for (const auto& [name, use] : slice.standard_names) {
             if (add_standard_name(session, name)) continue;
             const SourceRange place =
@@ -116,6 +146,7 @@ public:
     std::string run(const Slice& slice) {
         for (const Piece& piece : slice.pieces) {
             enter(piece.chunk->scope);
+            end_line();
             if (piece.chunk->packing != 0)
                 write_line("#pragma pack(push, " + std::to_string(piece.chunk->packing) + ")");
             for (const Token& token : piece.tokens) write(token);

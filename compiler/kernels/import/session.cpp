@@ -131,6 +131,7 @@ public:
         for (const Snippet& snippet : code) text += snippet.text;
         text += '\n';
         const clang::FileEntryRef entry = compiler_->getFileManager().getVirtualFileRef(path, text.size(), 0);
+        preprocessor().getHeaderSearchInfo().getFileInfo(entry);  // Clang expects every includer to have some.
         files().overrideFileContents(entry, llvm::MemoryBuffer::getMemBufferCopy(text, path));
         const clang::FileID file = files().createFileID(entry, start(), clang::SrcMgr::C_User);
         snippets_[file] = std::move(code);

@@ -75,6 +75,7 @@ private:
                 Token& stand_in = tokens.emplace_back(outline_.tokens[member.begin]);
                 stand_in.text = member.stand_in;
                 stand_in.kind = Token::Kind::keyword;
+                stand_in.follows_space = false;
                 next = member.end;
                 continue;
             }
@@ -133,6 +134,8 @@ private:
         if (found == outline_.chunks_by_name.end()) return;
         for (const size_t index : found->second) {
             const Chunk& chunk = outline_.chunks[index];
+            // Clang says nothing about the uses of a variable whose declaration failed.
+            if (chunk.is_host && found->second.size() == 1) add_errors(chunk);
             if (chunk.role != Chunk::Role::named || is_left_out(chunk)) continue;
             const bool is_kernel = !chunk.functions.empty() && chunk.functions[0].is_kernel;
             // Device code can't call a kernel, so one that shares a needed name is needed only if it is referred to.

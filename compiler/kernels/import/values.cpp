@@ -102,9 +102,11 @@ private:
         if (record.isUnion() || record.isDynamicClass()) return;
         const clang::ASTRecordLayout& layout = context_.getASTRecordLayout(&record);
         std::vector<Field> fields;
+        bool are_bases_copyable = true;
         for (const clang::CXXBaseSpecifier& base : record.bases()) {
             const TypeRef type = convert(base.getType());
             if (type->is_opaque || type->kind != Type::Kind::record) return;
+            are_bases_copyable &= type->is_trivially_copyable;
             for (Field field : type->fields) {
                 field.offset += layout.getBaseClassOffset(base.getType()->getAsCXXRecordDecl()).getQuantity();
                 fields.push_back(std::move(field));
@@ -131,7 +133,7 @@ private:
         // The pairs' copy constructors are written out, but only copy.
         const bool copies_its_fields = !record.hasUserDeclaredCopyConstructor() &&
                                        !record.hasUserDeclaredDestructor() &&
-                                       !record.hasUserDeclaredMoveConstructor() && record.getNumBases() == 0;
+                                       !record.hasUserDeclaredMoveConstructor() && are_bases_copyable;
         result.is_trivially_copyable |=
             is_pair_of_halves ||
             (copies_its_fields && llvm::all_of(fields, [](const Field& f) { return f.type->is_trivially_copyable; }));
