@@ -1,0 +1,84 @@
+// Judges every access of a checked run: its bounds, the node's effects, initialisation and races.
+#pragma once
+
+#include <cgc/error.hpp>
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+#include <tuple>
+
+#include "runtime/cpu/ordering.hpp"
+
+namespace cgc::cpu {
+
+struct Access {
+    SiteIndex site = 0;
+    uint64_t address = 0;
+    uint64_t bytes = 0;
+    uint32_t alignment = 1;
+    uint32_t flags = 0;
+    uint64_t origin = 0;
+    const std::byte* value = nullptr;
+};
+
+/// The functions that return a bool give false for an error after which the run can't go on.
+class Checker {
+public:
+    Checker();
+    ~Checker();
+
+    // At the start of each launch of the graph. Buffers come first, in order.
+    void reset();
+    void add_buffer(const format::Buffer& buffer, uint64_t address, uint64_t bytes);
+    void add_variable(const Variable& variable);
+
+    void begin_node(const format::Node& node);
+    /// A copy, or with no source a fill.
+    bool transfer(uint64_t destination, std::optional<uint64_t> source, uint64_t bytes);
+    /// Takes it that the node wrote all that its effects allow.
+    void assume_written();
+
+    void begin_kernel(const Launch& launch);
+    void end_kernel();
+    void begin_block(uint32_t block, const std::byte* shared, std::span<const SharedPlace> layout);
+    void end_block(uint32_t block);
+    Ordering& ordering() { return *ordering_; }
+
+    bool access(ThreadId thread, const Access& access);
+    /// Records a finding in the running kernel, unless its sites have had one of that severity.
+    void report(bool is_error, SiteIndex site, const std::string& message, ThreadId thread, SiteIndex other_site = 0,
+                const std::string& other_note = "");
+
+    std::vector<std::string> take_warnings();
+    /// Throws Error if there have been errors.
+    void finish() const;
+
+private:
+    struct Region;
+    struct Past;
+
+    Region* find(ThreadId thread, const Access& access);
+    Region* search(ThreadId thread, const Access& access);
+    bool within_effects(const Region& region, uint64_t address, uint64_t bytes, bool writes) const;
+    std::string beyond_effects(const Region& region, uint64_t address, uint64_t bytes, bool writes);
+    void check_initialised(Region& region, ThreadId thread, const Access& access);
+    void check_races(Region& region, ThreadId thread, const Access& access);
+    void report_race(const Region& region, uint64_t address, const Past& present, const Past& past);
+    bool is_new(bool is_error, SiteIndex site, SiteIndex other_site);
+
+    std::vector<Region> regions_;
+    std::unordered_map<uint32_t, std::vector<Region>> shared_;
+    std::vector<Region*> region_of_site_;
+    const format::Node* node_ = nullptr;
+    const Launch* launch_ = nullptr;
+    std::optional<Ordering> ordering_;
+
+    std::set<std::tuple<const HostCode*, bool, SiteIndex, SiteIndex>> seen_;
+    std::set<std::string> headlines_;
+    std::vector<std::string> errors_;
+    std::vector<std::string> warnings_;
+    Error::Kind fault_of_ = Error::Kind::program;
+};
+
+}  // namespace cgc::cpu
