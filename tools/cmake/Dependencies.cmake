@@ -4,6 +4,9 @@ find_package(Boost 1.81 REQUIRED)
 find_library(CGC_BOOST_CONTEXT NAMES libboost_context.a REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_program(CGC_FLATC flatc REQUIRED)
+find_path(CGC_FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h REQUIRED)
+find_path(CGC_XXHASH_INCLUDE xxhash.h REQUIRED)
 
 find_path(CGC_CUDA_ROOT include/nvrtc.h HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda
           DOC "The CUDA 13 toolkit" REQUIRED)

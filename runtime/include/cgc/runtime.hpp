@@ -149,7 +149,7 @@ public:
     /// An array's extents at the bounded sizes' present values.
     std::vector<int64_t> shape(std::string_view name) const;
     /// These three build the CUDA graph if no launch has, so every argument must have been given. The handles are
-    /// null on the CPU device, and last until an extern graph is recorded again.
+    /// null on the CPU device, and last until an argument changes.
     std::vector<NodeInfo> nodes();
     CUgraph_st* raw();
     CUgraphExec_st* raw_executable();

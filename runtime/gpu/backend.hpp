@@ -1,0 +1,33 @@
+// A CUDA context as a Device.
+#pragma once
+
+#include "runtime/core/device.hpp"
+#include "runtime/gpu/driver.hpp"
+
+namespace cgc::gpu {
+
+class Backend final : public core::Backend {
+public:
+    explicit Backend(CUcontext context);
+
+    CUcontext context() const { return context_; }
+
+    const DeviceInfo& info() const override { return info_; }
+    std::unique_ptr<core::Instance> instantiate(const format::Image& image) override;
+    void* allocate(size_t bytes, Memory::Place place) override;
+    void release(void* data, Memory::Place place) noexcept override;
+    void copy(void* to, const void* from, size_t bytes) override;
+    const char* refuse_memory(const void* data, size_t bytes, Memory::Place place) override;
+    void synchronize(Stream stream) override;
+    double time(const std::function<void()>& enqueue, Stream stream) override;
+
+    /// Waits for it, but for no other work.
+    void zero(void* data, size_t bytes);
+
+private:
+    CUcontext context_;
+    DeviceInfo info_;
+    Owned<CUstream> stream_;
+};
+
+}  // namespace cgc::gpu

@@ -1,0 +1,242 @@
+// One graph on a GPU: its memory, and an executable graph that follows its arguments.
+#include <algorithm>
+
+#include "runtime/gpu/backend.hpp"
+#include "runtime/gpu/builder.hpp"
+
+namespace cgc::gpu {
+namespace {
+
+class Arena {
+public:
+    Arena(Backend& backend, size_t bytes, Memory::Place place)
+        : backend_(backend), place_(place), data_(bytes == 0 ? nullptr : backend.allocate(bytes, place)) {}
+    Arena(const Arena&) = delete;
+    ~Arena() {
+        if (data_) backend_.release(data_, place_);
+    }
+
+    void* data() const { return data_; }
+    uint64_t at(uint64_t offset) const { return reinterpret_cast<uint64_t>(data_) + offset; }
+
+private:
+    Backend& backend_;
+    Memory::Place place_;
+    void* data_;
+};
+
+class Instance final : public core::Instance {
+public:
+    Instance(Backend& backend, const format::Image& image)
+        : backend_(backend),
+          variant_(choose_variant(image, backend.info())),
+          code_(variant_, image.name),
+          stream_(create_stream()),
+          temporaries_(backend, variant_.temporary_bytes, Memory::Place::device),
+          state_(backend, variant_.state_bytes, Memory::Place::device),
+          pinned_(backend, variant_.host_bytes, Memory::Place::pinned_host),
+          environment_{image, variant_,      backend.context(), backend.info().multiprocessors,
+                       code_, stream_.get(), failure_},
+          externs_(image.externs.size()) {
+        add_slots(variant_.nodes);
+        stale_.resize(slots_.size());
+    }
+
+    ~Instance() override {
+        closing_.emplace(backend_.context());
+        wait();
+    }
+
+    const format::Variant& variant() const override { return variant_; }
+
+    uint64_t address(const format::Buffer& buffer) const override {
+        switch (buffer.kind) {
+            case format::BufferKind::temporary: return temporaries_.at(buffer.offset);
+            case format::BufferKind::state: return state_.at(buffer.offset);
+            case format::BufferKind::host_temporary: return pinned_.at(buffer.offset);
+            default: return code_.variable(buffer.index);
+        }
+    }
+
+    void launch(const core::LaunchValues& values, void* on) override {
+        auto* stream = static_cast<CUstream>(on);
+        const ContextScope scope(backend_.context());
+        failure_.rethrow();
+        note_changes(values);
+        CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+        check(driver().cuStreamIsCapturing(stream, &status), "launch graph", name());
+        if (status != CU_STREAM_CAPTURE_STATUS_NONE) return join_capture(values, stream);
+        if (!executable_ || (any_stale_ && !update(values))) rebuild(values);
+        check(driver().cuGraphLaunch(executable_.get(), stream), "launch graph", name());
+        launched_ = true;
+    }
+
+    void synchronize() override {
+        const SetupScope scope(backend_.context());
+        check(wait(), "finish graph", name());
+        failure_.rethrow();
+    }
+
+    void reset_state() override {
+        synchronize();
+        if (state_.data()) backend_.zero(state_.data(), variant_.state_bytes);
+    }
+
+    void prepare(const core::LaunchValues& values) override {
+        note_changes(values);
+        // Updates reach only the executable graph, and the caller is about to look at the other.
+        if (!executable_ || changed_since_built_) rebuild(values);
+    }
+
+    void describe(NodeInfo& info) const override {
+        const ContextScope scope(backend_.context());
+        info.handle = built_.nodes[info.index].handle;
+        if (const auto& step = slots_[info.index].step) step->describe(info);
+    }
+
+    CUgraph raw() override { return graph_.get(); }
+    CUgraphExec raw_executable() const override { return executable_.get(); }
+
+private:
+    const std::string& name() const { return environment_.image.name; }
+
+    void add_slots(const std::vector<format::Node>& nodes) {
+        for (const auto& node : nodes) {
+            slots_.push_back({node, make_step(environment_, node)});
+            if (Slot& slot = slots_.back(); slot.step) slot.inputs = slot.step->inputs();
+            for (const auto& body : node.bodies) add_slots(body);
+        }
+    }
+
+    void note_changes(const core::LaunchValues& values) {
+        const bool same_externs = std::equal(externs_.begin(), externs_.end(), values.externs.begin());
+        if (values.changed.empty() && same_externs) return;
+        const auto has_changed = [&](format::ExprIndex input) { return values.changed[input] != 0; };
+        for (size_t i = 0; i < slots_.size(); ++i) {
+            const auto& [node, step, inputs, was_empty] = slots_[i];
+            const bool calls = node.kind == format::NodeKind::host || node.kind == format::NodeKind::extern_graph;
+            if ((calls && externs_[node.index] != values.externs[node.index]) ||
+                (!values.changed.empty() && std::any_of(inputs.begin(), inputs.end(), has_changed))) {
+                step->invalidate();
+                stale_[i] = any_stale_ = changed_since_built_ = true;
+            }
+        }
+        std::copy(values.externs.begin(), values.externs.end(), externs_.begin());
+    }
+
+    /// False if the graph must be built again.
+    bool update(const core::LaunchValues& values) {
+        const SetupScope scope(backend_.context());
+        const Destination destination{false, values.values, values.externs, built_.conditions};
+        for (size_t i = 0; i < slots_.size(); ++i) {
+            if (stale_[i] && !update(*slots_[i].step, built_.nodes[i], destination)) return false;
+            stale_[i] = false;
+        }
+        any_stale_ = false;
+        return true;
+    }
+
+    bool update(Step& step, BuiltNode& node, const Destination& destination) {
+        const bool enable = !step.is_empty(destination.values);
+        if (node.is_placeholder) return !enable;
+        if (enable ? !step.update(executable_.get(), node.handle, destination) : node.has_programmatic_edge) {
+            return false;
+        }
+        if (enable != node.enabled && driver().cuGraphNodeSetEnabled(executable_.get(), node.handle, enable)) {
+            return false;
+        }
+        node.enabled = enable;
+        return true;
+    }
+
+    void rebuild(const core::LaunchValues& values) {
+        const SetupScope scope(backend_.context());
+        // Two executables share this instance's memory, and nothing else would order them.
+        check(wait_for_launches(), "finish graph", name());
+        executable_.reset();
+        CUgraph graph = nullptr;
+        check(driver().cuGraphCreate(&graph, 0), "create graph", name());
+        graph_.reset(graph);
+        built_ = build(environment_, slots_, graph, {false, values.values, values.externs});
+
+        CUgraphExec instantiated = nullptr;
+        check(driver().cuGraphInstantiate(&instantiated, graph, 0), "instantiate graph", name());
+        Owned<CUgraphExec> executable(instantiated);
+        for (const auto& node : built_.nodes) {
+            if (!node.enabled) check(driver().cuGraphNodeSetEnabled(instantiated, node.handle, 0), "disable a node");
+        }
+        executable_ = std::move(executable);
+        std::fill(stale_.begin(), stale_.end(), false);
+        any_stale_ = changed_since_built_ = false;
+    }
+
+    /// A graph with conditional nodes can't be a child, so the nodes are made anew in the caller's graph.
+    void join_capture(const core::LaunchValues& values, CUstream stream) {
+        const SetupScope scope(backend_.context());
+        CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+        CUgraph graph = nullptr;
+        const CUgraphNode* tips = nullptr;
+        const CUgraphEdgeData* tip_edges = nullptr;
+        size_t count = 0;
+        check(driver().cuStreamGetCaptureInfo(stream, &status, nullptr, &graph, &tips, &tip_edges, &count),
+              "capture graph", name());
+        if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE) fail(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "capture", name());
+        const std::vector<CUgraphNode> before(tips, tips + count);
+
+        captured_ = true;
+        Built built = build(environment_, slots_, graph, {true, values.values, values.externs});
+        for (CUgraphNode to : built.first) {
+            for (CUgraphNode from : before) {
+                check(driver().cuGraphAddDependencies(graph, &from, &to, nullptr, 1), "capture graph", name());
+            }
+        }
+        if (built.last.empty()) return;
+        check(driver().cuStreamUpdateCaptureDependencies(stream, built.last.data(), nullptr, built.last.size(),
+                                                         CU_STREAM_SET_CAPTURE_DEPENDENCIES),
+              "capture graph", name());
+    }
+
+    /// An upload is ordered behind every earlier launch of the executable. So this needs no event on each launch,
+    /// nor the caller's stream, which may be gone.
+    CUresult wait_for_launches() {
+        if (!launched_) return CUDA_SUCCESS;
+        CUresult result = driver().cuGraphUpload(executable_.get(), stream_.get());
+        if (result == CUDA_SUCCESS) result = driver().cuStreamSynchronize(stream_.get());
+        launched_ = result != CUDA_SUCCESS;
+        return result;
+    }
+
+    /// Nothing tells us when a caller's graph runs, so after a capture only the whole context can be waited for.
+    CUresult wait() { return captured_ ? driver().cuCtxSynchronize() : wait_for_launches(); }
+
+    std::optional<SetupScope> closing_;  ///< First, so that it outlasts the members that the destructor frees.
+    Backend& backend_;
+    const format::Variant& variant_;
+    Code code_;
+    Owned<CUstream> stream_;
+    Arena temporaries_;
+    Arena state_;
+    Arena pinned_;
+    HostFailure failure_;
+    const Environment environment_;
+    std::vector<core::ProvidedExtern> externs_;
+    std::vector<Slot> slots_;
+
+    Owned<CUgraph> graph_;
+    Owned<CUgraphExec> executable_;
+    Built built_;
+    std::vector<bool> stale_;  ///< By slot: the executable has older values.
+    bool any_stale_ = false;
+    bool changed_since_built_ = false;
+    bool launched_ = false;
+    bool captured_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<core::Instance> Backend::instantiate(const format::Image& image) {
+    const SetupScope scope(context_);
+    return std::make_unique<Instance>(*this, image);
+}
+
+}  // namespace cgc::gpu
