@@ -1,0 +1,265 @@
+// Compiles random programs at each level, and compares what they compute with the evaluator's answer.
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <chrono>
+#include <filesystem>
+#include <sstream>
+#include <thread>
+
+#include "tests/random/program.hpp"
+#include "tests/support/graphs.hpp"
+#include "tests/support/processes.hpp"
+#include "tools/cgc/arrays/files.hpp"
+
+namespace cgc::test::random {
+namespace {
+
+using Fault = format::Request::Fault;
+
+struct Settings {
+    uint64_t seed = 1;
+    size_t count = 20;
+    unsigned jobs = std::thread::hardware_concurrency();
+    std::string device;
+    std::vector<int> levels = {0, 1, 2};
+    unsigned runs = 2;
+    bool nvrtc = false;
+    unsigned shrink_seconds = 120;
+    std::string folder = "build/random";
+    Fault fault = Fault::none;
+};
+
+constexpr unsigned timeout_seconds = 120;
+// A child process answers in lines that start with these.
+constexpr std::string_view statistic_mark = "statistic ";
+constexpr std::string_view difference_mark = "wrong value: ";
+
+bool has(const arrays::BoundGraph& graph, const std::string& name) {
+    return std::ranges::count(graph.parameters(), name, &format::Parameter::name) != 0;
+}
+
+/// Prints the first wrong value, if there is one.
+bool runs_rightly(const Program& program, const std::vector<Results>& expected, arrays::BoundGraph& graph) {
+    for (const Buffer& buffer : program.buffers) {
+        if (buffer.role > Role::inout || !has(graph, buffer.name)) continue;
+        arrays::Array array = graph.download_whole(buffer.name);
+        for (size_t i = 0; i < array.value_count(); ++i)
+            array.set_value(i, {array.value_type(), first_value(buffer, i)});
+        graph.upload(buffer.name, array.bytes);
+    }
+    for (size_t step = 0; step < program.launches.size(); ++step) {
+        const Launch& launch = program.launches[step];
+        if (program.bounded) graph.graph().set("h", launch.h);
+        for (const Buffer& buffer : program.buffers) {
+            if (buffer.role == Role::scalar_parameter && has(graph, buffer.name))
+                graph.graph().set(buffer.name, scalar_value(buffer, launch));
+        }
+        for (int repeat = 0; repeat < launch.repeats; ++repeat) graph.graph().launch();
+        graph.check_margins();
+        for (const auto& [name, values] : expected[step]) {
+            if (!has(graph, name)) continue;
+            const arrays::Array found = graph.download_whole(name);
+            for (size_t i = 0; i < values.size(); ++i) {
+                if (found.value(i).bits == values[i]) continue;
+                fmt::print("{}after launch {}, {}[{}] is {}, not {}\n", difference_mark, step + 1, name, i,
+                           found.value(i).bits, values[i]);
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+Verdict check(const Program& program, const std::vector<int>& levels, const Settings& settings) {
+    const bool gpu = settings.device == "gpu";
+    const std::vector<Results> expected = evaluate(program);
+    for (const int level : levels) {
+        fmt::print("level {}\n", level);
+        std::fflush(stdout);
+        format::Request request =
+            for_device({.path = "random.cg", .text = print(program), .level = level, .fault = settings.fault}, gpu);
+        if (settings.nvrtc && level == 2) request.source_only = false;
+        format::Compilation compilation = compile(request);
+        for (const auto& [name, count] : compilation.statistics)
+            fmt::print("{}{} -O{} {}\n", statistic_mark, count, level, name);
+        const cgc::Program compiled(std::move(compilation.image));
+        // -O0 has one order of nodes.
+        for (unsigned run = 0; run < (level == 0 ? 1 : settings.runs); ++run) {
+            arrays::BoundGraph graph(compiled, gpu ? Device::gpu() : cpu_device({.seed = run}), true);
+            if (!runs_rightly(program, expected, graph)) return Verdict::failed;
+        }
+    }
+    return Verdict::passed;
+}
+
+/// What `check` printed.
+struct Report {
+    explicit Report(const std::string& output) {
+        std::istringstream lines(output);
+        for (std::string line; std::getline(lines, line);) {
+            if (line.starts_with("level ")) {
+                level = line.back() - '0';
+            } else if (line.starts_with(statistic_mark)) {
+                statistics[line.substr(line.find('-'))] += std::stoull(line.substr(statistic_mark.size()));
+            } else {
+                message += line + "\n";
+            }
+        }
+    }
+
+    /// The same for failures of one kind, so that shrinking doesn't wander to another fault.
+    std::string symptom() const {
+        if (message.starts_with(difference_mark)) return std::string(difference_mark);
+        std::string text = message.substr(0, message.find('\n'));
+        std::erase_if(text, [](char letter) { return std::isdigit(static_cast<unsigned char>(letter)); });
+        return text.substr(0, 50);
+    }
+
+    int level = 0;
+    std::map<std::string, uint64_t> statistics;
+    std::string message;
+};
+
+/// With the directives that repeat the run as a file test, and the first values that each output should have.
+std::string as_file_test(const Program& program) {
+    std::string text = print(program);
+    std::vector<Buffer> parameters = program.buffers;
+    std::erase_if(parameters, [&](const Buffer& buffer) {
+        return std::ranges::none_of(std::string_view("[,)"),
+                                    [&](char end) { return text.find(" " + buffer.name + end) != std::string::npos; });
+    });
+    for (const Buffer& buffer : parameters) {
+        if (buffer.role <= Role::inout)
+            text += fmt::format("//! set {} = uint32((i + 1) * {}) >> 5\n", buffer.name, buffer.initial);
+    }
+    const std::vector<Results> expected = evaluate(program);
+    for (size_t step = 0; step < program.launches.size(); ++step) {
+        const Launch& launch = program.launches[step];
+        text += program.bounded ? fmt::format("//! set h = {}; ", launch.h) : "//! ";
+        for (const Buffer& buffer : parameters) {
+            if (buffer.role == Role::scalar_parameter)
+                text += fmt::format("set {} = {}; ", buffer.name, scalar_value(buffer, launch));
+        }
+        text += fmt::format("launch {}\n", launch.repeats);
+        for (const Buffer& buffer : parameters) {
+            const int length = std::min(64, program.length(buffer, program.bounded ? launch.h : program.h));
+            if ((buffer.role != Role::out && buffer.role != Role::inout) || length == 0) continue;
+            const std::vector<uint32_t>& values = expected[step].at(buffer.name);
+            text += fmt::format("//! expect {}[0..{}] == {{{}}}\n", buffer.name, length,
+                                fmt::join(values.begin(), values.begin() + length, ", "));
+        }
+    }
+    return text;
+}
+
+/// Each attempt has a process of its own, as any may crash.
+Verdict check_and_shrink(uint64_t seed, const Settings& settings) {
+    const auto attempt = [&](const Program& program, const std::vector<int>& levels) {
+        return run_in_process(timeout_seconds, [&] { return check(program, levels, settings); });
+    };
+    const Program program = generate(seed);
+    const Outcome outcome = attempt(program, settings.levels);
+    if (outcome.verdict == Verdict::passed) {
+        fmt::print("{}", outcome.output);
+        return outcome.verdict;
+    }
+
+    Report failure(outcome.output);
+    const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(settings.shrink_seconds);
+    const auto still_fails = [&](const Program& candidate) {
+        const Outcome again = attempt(candidate, {failure.level});
+        if (again.verdict != Verdict::failed || Report(again.output).symptom() != failure.symptom()) return false;
+        failure = Report(again.output);
+        return true;
+    };
+    const Program smallest = shrink(program, still_fails, [&] { return std::chrono::steady_clock::now() < end; });
+    const std::string path = fmt::format("{}/seed_{}.cg", settings.folder, seed);
+    std::filesystem::create_directories(settings.folder);
+    arrays::write_file(path, as_file_test(smallest));
+    fmt::print("at -O{}, saved as {}\n{}", failure.level, path, failure.message);
+    return Verdict::failed;
+}
+
+int run_programs(const Settings& settings) {
+    size_t failures = 0;
+    std::map<std::string, std::pair<uint64_t, uint64_t>> statistics;
+    run_in_processes(
+        settings.count, settings.jobs, 0,
+        [&](size_t index) { return check_and_shrink(settings.seed + index, settings); },
+        [&](size_t index, const Outcome& outcome) {
+            const Report report(outcome.output);
+            for (const auto& [name, count] : report.statistics) {
+                statistics[name].first += count;
+                statistics[name].second += count != 0;
+            }
+            if (outcome.verdict == Verdict::passed) return;
+            ++failures;
+            fmt::print("FAILED seed {}: {}", settings.seed + index, report.message);
+        });
+    fmt::print("{:>8} {:>9}\n", "times", "programs");
+    for (const auto& [name, counts] : statistics) fmt::print("{:>8} {:>9}  {}\n", counts.first, counts.second, name);
+    fmt::print("{} passed, {} failed, 0 skipped\n", settings.count - failures, failures);
+    return failures == 0 ? 0 : 1;
+}
+
+/// Succeeds at the first program that the planted fault makes wrong, and that is right without it.
+int catch_planted_fault(const Settings& settings) {
+    Settings sound = settings;
+    sound.fault = Fault::none;
+    for (uint64_t seed = settings.seed; seed < settings.seed + settings.count; ++seed) {
+        const auto attempt = [&](const Settings& with) {
+            return run_in_process(timeout_seconds,
+                                  [&] { return check(generate(seed), {settings.levels.back()}, with); });
+        };
+        const Report report(attempt(settings).output);
+        if (!report.message.starts_with(difference_mark) || attempt(sound).verdict != Verdict::passed) continue;
+        fmt::print("seed {} caught the planted fault: {}", seed, report.message);
+        return 0;
+    }
+    fmt::print("FAILED: no program caught the planted fault\n");
+    return 1;
+}
+
+}  // namespace
+}  // namespace cgc::test::random
+
+int main(int argc, char** argv) try {
+    using namespace cgc::test::random;
+    Settings settings;
+    bool only_print = false;
+    const std::map<std::string, Fault> faults = {{"dropped_edge", Fault::dropped_edge},
+                                                 {"illegal_fusion", Fault::illegal_fusion},
+                                                 {"overlapping_temporaries", Fault::overlapping_temporaries}};
+    std::string fault;
+    CLI::App app("Tests cgc with random programs.");
+    app.option_defaults()->always_capture_default();
+    app.add_option("--seed", settings.seed, "The first program's seed");
+    app.add_option("--count", settings.count, "How many programs");
+    app.add_option("-j", settings.jobs, "Programs to test at once")->check(CLI::PositiveNumber);
+    app.add_option("--device", settings.device, "By default the GPU, if there is one")
+        ->check(CLI::IsMember({"gpu", "cpu"}));
+    app.add_option("--levels", settings.levels, "The levels to test")->delimiter(',')->check(CLI::Range(0, 2));
+    app.add_option("--runs", settings.runs, "Instances to run at -O1 and -O2; on the CPU each has another order");
+    app.add_flag("--nvrtc", settings.nvrtc, "Compile -O2 with NVRTC, even for the CPU device");
+    app.add_option("--shrink", settings.shrink_seconds, "Seconds to spend on shrinking each failure");
+    app.add_option("--save", settings.folder, "The folder for failures");
+    app.add_option("--plant", fault, "Miscompile on purpose, and succeed if that is caught")
+        ->check(CLI::IsMember(faults));
+    app.add_flag("--print", only_print, "Print the programs as file tests, without running them");
+    CLI11_PARSE(app, argc, argv);
+
+    if (only_print) {
+        for (size_t index = 0; index < settings.count; ++index)
+            fmt::print("{}", as_file_test(generate(settings.seed + index)));
+        return 0;
+    }
+    settings.device = cgc::test::resolve_device(settings.device);
+    fmt::print("seeds {} to {} on the {}\n", settings.seed, settings.seed + settings.count - 1, settings.device);
+    if (fault.empty()) return run_programs(settings);
+    settings.fault = faults.at(fault);
+    return catch_planted_fault(settings);
+} catch (const std::exception& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    return 2;
+}

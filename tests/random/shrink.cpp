@@ -1,0 +1,135 @@
+// Every edit keeps a program free of races; the evaluator refuses those that make it invalid in another way.
+#include <algorithm>
+#include <utility>
+
+#include "tests/random/program.hpp"
+
+namespace cgc::test::random {
+namespace {
+
+using Statements = std::vector<Statement>;
+
+/// Counts the edits that it is offered, and makes the chosen one.
+class Editor {
+public:
+    explicit Editor(int chosen) : left_(chosen) {}
+
+    bool edit(Program& program) {
+        return remove_statement(program.statements) || simplify_launches(program) || simplify(program.statements);
+    }
+
+private:
+    bool offer(bool possible = true) { return possible && left_-- == 0; }
+
+    template <class T>
+    bool change(T& field, T simpler) {
+        if (!offer(field != simpler)) return false;
+        field = simpler;
+        return true;
+    }
+
+    template <class T>
+    bool remove_one(std::vector<T>& list, size_t least) {
+        for (size_t at = list.size(); at-- > 0;) {
+            if (!offer(list.size() > least)) continue;
+            list.erase(list.begin() + at);
+            return true;
+        }
+        return false;
+    }
+
+    bool remove_statement(Statements& list) {
+        if (remove_one(list, 0)) return true;
+        for (auto at = list.begin(); at != list.end(); ++at) {
+            if (offer(!at->body.empty())) {
+                const Statements body = at->body;
+                list.insert(list.erase(at), body.begin(), body.end());
+                return true;
+            }
+            if (remove_statement(at->body) || remove_statement(at->otherwise)) return true;
+        }
+        return false;
+    }
+
+    bool simplify_launches(Program& program) {
+        if (remove_one(program.launches, 1) || change(program.bounded, false)) return true;
+        for (Launch& launch : program.launches) {
+            if (change(launch.repeats, 1)) return true;
+        }
+        if (!change(program.w, (program.w + 1) / 2) && !change(program.h, (program.h + 1) / 2)) return false;
+        for (Launch& launch : program.launches) launch.h = std::min(launch.h, program.h);
+        return true;
+    }
+
+    bool simplify(Expr& expr) {
+        for (Expr& child : expr.children) {
+            if (!offer()) continue;
+            expr = Expr(child);
+            return true;
+        }
+        if (offer(expr.op != Expr::Op::constant && expr.children.empty())) {
+            expr = {Expr::Op::constant, 1};
+            return true;
+        }
+        return std::ranges::any_of(expr.children, [&](Expr& child) { return simplify(child); });
+    }
+
+    bool simplify(Kernel& kernel) {
+        if (remove_one(kernel.stores, 1)) return true;
+        for (Store& store : kernel.stores) {
+            if (offer(store.condition.has_value())) {
+                store.condition.reset();
+                return true;
+            }
+            if (simplify(store.value)) return true;
+        }
+        for (Operand& operand : kernel.operands) {
+            if (change(operand.style, Style::plain)) return true;
+        }
+        for (Expr& argument : kernel.arguments) {
+            if (simplify(argument)) return true;
+        }
+        if (kernel.exchange != Exchange::none && simplify(kernel.staged)) return true;
+        return !kernel.is_forall() && change(kernel.idiom, Idiom::guard);
+    }
+
+    bool simplify(Statements& list) {
+        return std::ranges::any_of(list, [&](Statement& statement) {
+            return simplify(statement.value) || simplify(statement.kernel) || simplify(statement.body) ||
+                   simplify(statement.otherwise);
+        });
+    }
+
+    int left_;
+};
+
+bool is_valid(const Program& program) {
+    try {
+        evaluate(program);
+        return true;
+    } catch (const Invalid&) {
+        return false;
+    }
+}
+
+}  // namespace
+
+Program shrink(Program program, const std::function<bool(const Program&)>& still_fails,
+               const std::function<bool()>& has_time) {
+    bool improved = false;
+    for (int edit = 0; has_time();) {
+        Program candidate = program;
+        if (!Editor(edit).edit(candidate)) {
+            if (!std::exchange(improved, false)) break;
+            edit = 0;
+        } else if (is_valid(candidate) && still_fails(candidate)) {
+            program = std::move(candidate);
+            improved = true;
+        } else {
+            ++edit;
+        }
+    }
+    return program;
+}
+
+}  // namespace cgc::test::random
