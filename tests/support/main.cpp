@@ -1,17 +1,11 @@
 #define CATCH_CONFIG_RUNNER
-#include <dlfcn.h>
-
+#include <cgc/device.hpp>
 #include <filesystem>
 #include <iostream>
 
 #include "tests/support/catch.hpp"
 
 namespace {
-
-bool has_gpu() {
-    void* driver = dlopen("libcuda.so.1", RTLD_NOW);
-    return driver && reinterpret_cast<int (*)(unsigned)>(dlsym(driver, "cuInit"))(0) == 0;
-}
 
 /// Names the selected [gpu] cases and takes them out of the selection. Returns whether any case is left.
 bool skip_gpu_cases(Catch::Session& session) {
@@ -40,6 +34,6 @@ int main(int argc, char** argv) {
         std::cerr << "run the tests from the root of the source tree\n";
         return 2;
     }
-    if (!has_gpu() && !skip_gpu_cases(session)) return 0;
+    if (!cgc::Device::find_gpu() && !skip_gpu_cases(session)) return 0;
     return session.run();
 }
