@@ -5,6 +5,10 @@ target_link_libraries(cgc_compiler PRIVATE cgc_format cgc_grammar cgc_llvm cgc_c
                                            nlohmann_json::nlohmann_json Boost::headers)
 target_link_options(cgc_compiler PRIVATE LINKER:--gc-sections LINKER:--as-needed
                                          LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# See kernels/import/nvcc_rules.cpp.
+target_link_options(cgc_compiler PRIVATE
+    LINKER:--wrap=_ZN5clang8SemaCUDA23checkAllowedInitializerEPNS_7VarDeclE
+    LINKER:--wrap=_ZN5clang8SemaCUDA23maybeAddHostDeviceAttrsEPNS_12FunctionDeclERKNS_12LookupResultE)
 set_source_files_properties(support/toolkit.cpp PROPERTIES COMPILE_DEFINITIONS CGC_CUDA_ROOT="${CGC_CUDA_ROOT}")
 
 file(COPY ${CGC_LLVM_LIBDIR}/clang/22/include DESTINATION ${PROJECT_BINARY_DIR}/lib/cgc/clang FOLLOW_SYMLINK_CHAIN)

@@ -9,6 +9,7 @@
 #include "compiler/kernels/import/outliner.hpp"
 #include "compiler/kernels/import/printer.hpp"
 #include "compiler/kernels/import/spaces.hpp"
+#include "compiler/kernels/import/stand_ins.hpp"
 #include "compiler/kernels/import/values.hpp"
 
 namespace cgc::kernels {
@@ -353,7 +354,7 @@ std::string Unit::device_source(const Selection& selection) {
     for (const Kernel* kernel : selection.bodies) state_->add_root(*kernel, roots.bodies, roots);
     Slice needed = slice(state_->outline, state_->session, roots);
     if (!needed.errors.empty()) throw Rejection{std::move(needed.errors)};
-    return print(needed, state_->outline, state_->session, state_->sources);
+    return preamble(needed, state_->outline, state_->session, state_->sources) + print(needed, state_->outline);
 }
 
 std::vector<std::string> Unit::included_files() const { return state_->session.user_files(); }

@@ -282,6 +282,49 @@ TEST_CASE("a whole program imports, and only its device code is kept", "[import]
     CHECK(program.unit.device_source({{&work}}) == program.unit.device_source({{&work}}));
 }
 
+TEST_CASE("what nvcc tolerates imports too", "[import]") {
+    Program program;
+    program.import(R"(
+        #include <math.h>
+        #include <vector>
+        using namespace std;
+        static inline __forceinline__ __device__ float lerp(float a, float b, float t) { return a + t * (b - a); }
+        struct Cell {
+            typedef std::vector<Cell> List;
+            __device__ Cell() : value(77) {}
+            __host__ __device__ int get() const;
+            int value;
+        };
+        int Cell::get() const { return value; }
+        __device__ int lane();
+        int lane() {
+            int id;
+            __asm__ __volatile__("mov.u32 %0, %laneid;" : "=r"(id));
+            return id;
+        }
+        __managed__ int total;
+        __global__ void tolerant(float* out) {
+        #pragma unroll
+            __shared__ Cell cells[32];
+            cells[lane()].value = *out;
+            __syncthreads();
+            total = lerp(cells[0].get(), fmax(1, out[1]), 0.5f);
+        }
+        texture<float, 1> removed;
+        __global__ void old(float* out) { *out = tex1Dfetch(removed, 0); }
+        __global__ void parent() { tolerant<<<1, 1>>>(0); })");
+    const std::string ptx = program.compile_both(program.resolve("tolerant", {"(float*)0"})).ptx;
+    CHECK(has(ptx, ", %laneid;"));
+    CHECK(!has(ptx, ", 77;"));
+    const auto error_in = [&](const char* kernel, const std::vector<std::string>& arguments) {
+        return program.error_of([&] { program.unit.device_source({{&program.resolve(kernel, arguments)}}); });
+    };
+    CHECK(has(error_in("old", {"(float*)0"}), "no template named 'texture'"));
+    CHECK(has(error_in("parent", {}), "a kernel can't launch kernels"));
+    program.add("#include <tuple>\n__global__ void pairs(std::tuple<int>*) {}");
+    CHECK(has(error_in("pairs", {"nullptr"}), "use 'cuda::std::tuple'"));
+}
+
 TEST_CASE("toolkit headers are included only where they are used", "[import]") {
     Program program;
     program.import(R"(

@@ -5,7 +5,9 @@
 #include <clang/Driver/CreateInvocationFromArgs.h>
 #include <clang/Frontend/CompilerInstance.h>
 #include <clang/Frontend/FrontendActions.h>
+#include <clang/Lex/Preprocessor.h>
 #include <clang/Lex/PreprocessorOptions.h>
+#include <clang/Sema/Sema.h>
 #include <clang/Serialization/ASTWriter.h>
 #include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/IR/Module.h>
@@ -15,6 +17,7 @@
 
 #include "compiler/kernels/device_ir.hpp"
 #include "compiler/kernels/import/header_cache.hpp"
+#include "compiler/kernels/import/nvcc_rules.hpp"
 #include "compiler/kernels/import/prelude.hpp"
 #include "compiler/support/toolkit.hpp"
 
@@ -70,6 +73,16 @@ std::vector<std::string> command_line(const Target& target) {
     return arguments;
 }
 
+/// nvcc's host compiler has headers of its own, such as <omp.h>, in the folder that the C++ library was found from.
+void add_gcc_headers(clang::HeaderSearchOptions& search) {
+    for (const clang::HeaderSearchOptions::Entry& entry : search.UserEntries) {
+        const size_t end = entry.Path.find("/../", entry.Path.find("/gcc/"));
+        if (end == std::string::npos) continue;
+        search.AddPath(entry.Path.substr(0, end) + "/include", clang::frontend::After, false, true);
+        return;
+    }
+}
+
 std::unique_ptr<clang::CompilerInstance> configure(const std::vector<std::string>& arguments, const char* input,
                                                    llvm::IntrusiveRefCntPtr<llvm::vfs::InMemoryFileSystem> memory,
                                                    clang::DiagnosticConsumer& diagnostics) {
@@ -93,12 +106,30 @@ std::unique_ptr<clang::CompilerInstance> configure(const std::vector<std::string
     invocation->getDiagnosticOpts().ShowCarets = false;  // Also keeps "1 error generated" off standard error.
     // The driver only passes this on when it links libdevice. It selects how `<<<>>>` is checked.
     invocation->getTargetOpts().SDKVersion = llvm::VersionTuple(12, 9);
+    add_gcc_headers(invocation->getHeaderSearchOpts());
 
     auto compiler = std::make_unique<clang::CompilerInstance>(std::move(invocation));
     compiler->setVirtualFileSystem(files);
     compiler->createDiagnostics(&diagnostics, false);
     return compiler;
 }
+
+class HeaderWriter : public clang::PCHGenerator {
+public:
+    HeaderWriter(clang::CompilerInstance& compiler, std::shared_ptr<clang::PCHBuffer> buffer)
+        : PCHGenerator(compiler.getPreprocessor(), compiler.getModuleCache(), header_path, "", std::move(buffer),
+                       compiler.getCodeGenOpts(), {}),
+          compiler_(compiler) {}
+
+    void HandleTranslationUnit(clang::ASTContext& context) override {
+        // Otherwise every compile would load all the header's functions, to look for errors that they don't have.
+        compiler_.getSema().DeclsToCheckForDeferredDiags.clear();
+        PCHGenerator::HandleTranslationUnit(context);
+    }
+
+private:
+    clang::CompilerInstance& compiler_;
+};
 
 class PrecompileAction : public clang::ASTFrontendAction {
 public:
@@ -107,9 +138,7 @@ public:
 private:
     clang::TranslationUnitKind getTranslationUnitKind() override { return clang::TU_Prefix; }
     std::unique_ptr<clang::ASTConsumer> CreateASTConsumer(clang::CompilerInstance& compiler, llvm::StringRef) override {
-        return std::make_unique<clang::PCHGenerator>(compiler.getPreprocessor(), compiler.getModuleCache(), header_path,
-                                                     "", buffer, compiler.getCodeGenOpts(),
-                                                     llvm::ArrayRef<std::shared_ptr<clang::ModuleFileExtension>>());
+        return std::make_unique<HeaderWriter>(compiler, buffer);
     }
 };
 
@@ -120,6 +149,7 @@ PrecompiledHeader precompile(const std::vector<std::string>& arguments) {
     ErrorText errors;
     const auto compiler = configure(arguments, empty_path, memory, errors);
     compiler->getPreprocessorOpts().Includes.emplace_back(prelude_path);
+    compiler->getPreprocessorOpts().addMacroDef("lerp=cgc_hidden_lerp");  // See the prelude.
     compiler->getLangOpts().CompilingPCH = true;
     compiler->getLangOpts().PCHInstantiateTemplates = true;
     PrecompileAction action;
@@ -147,6 +177,10 @@ private:
     std::unique_ptr<clang::ASTConsumer> CreateASTConsumer(clang::CompilerInstance& compiler, llvm::StringRef) override {
         std::unique_ptr<clang::CodeGenerator> generator = clang::CreateLLVMCodeGen(compiler, "cgc", context_);
         generator_ = generator.get();
+        clang::Preprocessor& preprocessor = compiler.getPreprocessor();
+        preprocessor.setTokenWatcher([&preprocessor, escaper = PtxEscaper()](const clang::Token& token) mutable {
+            escaper.watch(preprocessor, token);
+        });
         return generator;
     }
     void EndSourceFileAction() override { module = generator_->ReleaseModule(); }

@@ -35,6 +35,18 @@ void restore_attribute(std::vector<Token>& tokens, size_t index) {
     for (const size_t erased : {index + 1, index + 2, name, last - 1, last}) tokens[erased].text.clear();
 }
 
+/// NVRTC refuses `inline` among the specifiers around the `__forceinline__` at `index`.
+void erase_other_inlines(std::vector<Token>& tokens, size_t index) {
+    const auto is_specifier = [&](size_t i) {
+        return tokens[i].kind == Token::Kind::keyword || tokens[i].text.empty();
+    };
+    size_t i = index;
+    while (i > 0 && is_specifier(i - 1)) --i;
+    for (; i < tokens.size() && is_specifier(i); ++i) {
+        if (tokens[i].text == "inline" || tokens[i].text == "__inline__") tokens[i].text.clear();
+    }
+}
+
 }  // namespace
 
 size_t matching_bracket(const std::vector<Token>& tokens, size_t index, size_t limit) {
@@ -48,13 +60,22 @@ size_t matching_bracket(const std::vector<Token>& tokens, size_t index, size_t l
 }
 
 void restore_cuda_spelling(std::vector<Token>& tokens, size_t begin) {
+    static const std::map<std::string_view, std::string_view> spellings{
+        {"register", ""},           {"__extension__", ""}, {"__null", "NULL"},           {"__restrict", "__restrict__"},
+        {"__asm__", "asm"},         {"__asm", "asm"},      {"__volatile__", "volatile"}, {"__volatile", "volatile"},
+        {"__alignof__", "alignof"}, {"__inline", "inline"}};
     for (size_t i = begin; i < tokens.size(); ++i) {
         std::string& text = tokens[i].text;
+        if (tokens[i].kind == Token::Kind::pragma) {
+            const std::string_view next = i + 1 < tokens.size() ? std::string_view(tokens[i + 1].text) : "";
+            if (next != "for" && next != "while" && next != "do") text.clear();
+        }
         if (tokens[i].kind != Token::Kind::keyword) continue;
         if (text == "__attribute__" && i + 1 < tokens.size()) restore_attribute(tokens, i);
-        if (text == "register" || text == "__extension__") text.clear();
-        if (text == "__null") text = "NULL";
-        if (text == "__restrict") text = "__restrict__";
+        if (const auto found = spellings.find(text); found != spellings.end()) text = found->second;
+    }
+    for (size_t i = begin; i < tokens.size(); ++i) {
+        if (tokens[i].text == "__forceinline__") erase_other_inlines(tokens, i);
     }
 }
 

@@ -10,6 +10,7 @@
 #include <span>
 
 #include "compiler/kernels/import/spaces.hpp"
+#include "compiler/kernels/import/stand_ins.hpp"
 
 namespace cgc::kernels {
 namespace {
@@ -293,9 +294,19 @@ private:
                 chunk.triggers = {name_of(*directive->getNominatedNamespace())};
             } else if (const auto* named = dyn_cast<clang::NamedDecl>(declaration)) {
                 add_name(chunk, name_of(*named));
+                if (&chunk != &outer && isa<clang::TypedefNameDecl>(named)) chunk.is_host = uses_host_library(chunk);
             }
         }
-        chunk.is_host &= chunk.role == Chunk::Role::unused;
+        if (declared.size() > 1) chunk.is_host &= chunk.role == Chunk::Role::unused;
+    }
+
+    bool uses_host_library(const Chunk& chunk) const {
+        for (size_t i = chunk.begin + 1; i + 2 < chunk.end; ++i) {
+            const bool is_standard =
+                tokens_[i].text == "std" && tokens_[i + 1].text == "::" && tokens_[i - 1].text != "::";
+            if (is_standard && !standard_stand_in(session_, tokens_[i + 2].text)) return true;
+        }
+        return false;
     }
 
     static void add_name(Chunk& chunk, std::string name) {
@@ -304,8 +315,12 @@ private:
     }
 
     void add_trigger(Chunk& chunk, clang::QualType type) const {
-        const clang::TagDecl* tag = type.getNonReferenceType()->getAsTagDecl();
-        if (tag && !session_.is_library(tag->getLocation())) chunk.triggers.push_back(outermost_name(*tag));
+        const clang::QualType value = type.getNonReferenceType().getCanonicalType();
+        const clang::NamedDecl* named = value->getAsTagDecl();
+        if (const auto* dependent = value->getAs<clang::TemplateSpecializationType>(); dependent && !named) {
+            named = llvm::dyn_cast_or_null<clang::ClassTemplateDecl>(dependent->getTemplateName().getAsTemplateDecl());
+        }
+        if (named && !session_.is_library(named->getLocation())) chunk.triggers.push_back(outermost_name(*named));
     }
 
     void describe_variable(Chunk& chunk, const clang::VarDecl& variable) const {

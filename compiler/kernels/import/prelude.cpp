@@ -8,6 +8,7 @@ std::string_view prelude() {
 #pragma clang system_header
 #include <assert.h>
 #include <float.h>
+#include <math.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -17,6 +18,8 @@ std::string_view prelude() {
 #include <limits>
 #include <type_traits>
 #include <utility>
+// C++20's `lerp` has been declared under another name, since CUDA programs bring their own.
+#undef lerp
 #include <cuda_fp16.h>
 #include <cuda_bf16.h>
 
@@ -24,7 +27,8 @@ std::string_view prelude() {
 #define __CUDACC_VER_MINOR__ (CUDART_VERSION % 1000 / 10)
 #define __CUDACC_VER_BUILD__ 0
 
-// Common, and two seconds to parse.
+// Common, and about two seconds to parse.
+#define _CG_CLUSTER_INTRINSICS_AVAILABLE
 #include <cooperative_groups.h>
 
 #define CGC_ACCESS(TYPE, STATEMENT) if constexpr (sizeof(T) == sizeof(TYPE)) { STATEMENT; }

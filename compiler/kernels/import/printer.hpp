@@ -4,8 +4,7 @@
 
 namespace cgc::kernels {
 
-/// A slice as one text that both NVRTC and Clang compile, with the library declarations that it needs before it.
-/// Throws Rejection if it uses a part of the standard library that devices don't have.
-std::string print(const Slice& slice, const Outline& outline, const Session& session, Sources& sources);
+/// A slice's declarations inside their namespaces, with `#line` marks.
+std::string print(const Slice& slice, const Outline& outline);
 
 }  // namespace cgc::kernels

@@ -2,6 +2,7 @@
 
 #include <clang/AST/ASTConsumer.h>
 #include <clang/Basic/DiagnosticLex.h>
+#include <clang/Basic/Stack.h>
 #include <clang/Frontend/CompilerInstance.h>
 #include <clang/Frontend/FrontendAction.h>
 #include <clang/Lex/HeaderSearch.h>
@@ -11,6 +12,7 @@
 #include <cgc/error.hpp>
 
 #include "compiler/kernels/import/frontend.hpp"
+#include "compiler/kernels/import/nvcc_rules.hpp"
 #include "compiler/kernels/import/spaces.hpp"
 #include "compiler/support/toolkit.hpp"
 
@@ -82,12 +84,11 @@ public:
             !action_.BeginSourceFile(*compiler_, compiler_->getFrontendOpts().Inputs[0])) {
             throw Error(Error::Kind::machine, "Clang can't load its precompiled header");
         }
-        compiler_->getDiagnostics().setFatalsAsError(true);
+        clang::noteBottomOfStack();
         compiler_->createSema(clang::TU_Complete, nullptr);
         preprocessor().enableIncrementalProcessing();
         parser_ = std::make_unique<clang::Parser>(preprocessor(), sema(), true);
         preprocessor().EnterMainSourceFile();
-        sema().getASTContext().getExternalSource()->StartTranslationUnit(&compiler_->getASTConsumer());
         parser_->Initialize();
         clang::Parser::DeclGroupPtrTy alias;
         auto state = clang::Sema::ModuleImportState::NotACXX20Module;
@@ -95,7 +96,10 @@ public:
         last_declaration_ = alias.get().getSingleDecl();
 
         preprocessor().addPPCallbacks(std::make_unique<Listener>(*this));
-        preprocessor().setTokenWatcher([this](const clang::Token& token) { record(token); });
+        preprocessor().setTokenWatcher([this](const clang::Token& token) {
+            record(token);
+            escaper_.watch(preprocessor(), token);
+        });
     }
 
     ~Implementation() override {
@@ -145,8 +149,9 @@ public:
         if (file.isValid() && !preprocessor().EnterSourceFile(file, nullptr, start())) {
             parser_->ConsumeAnyToken();
             while (parser_->getCurToken().isNot(clang::tok::eof)) parser_->ParseTopLevelDecl();
-            // Empties the parser's look-ahead, so that the next file is read from its start.
-            for (clang::Token end; const int count [[maybe_unused]] : {1, 2}) preprocessor().Lex(end);
+            // The parser may have given up early, or have looked ahead.
+            clang::Token token;
+            for (int ends = 0; ends < 2; ends = token.is(clang::tok::eof) ? ends + 1 : 0) preprocessor().Lex(token);
             sema().PerformPendingInstantiations();
         }
         is_recording_ = false;
@@ -323,12 +328,23 @@ private:
             }
             return;
         }
-        if (diagnostic.getID() == clang::diag::err_pp_file_not_found) message += "; name its folder with -I";
+        switch (diagnostic.getID()) {
+            case clang::diag::err_pp_file_not_found: message += "; name its folder with -I"; break;
+            case clang::diag::err_cuda_device_kernel_launch_require_rdc:
+                message = "a kernel can't launch kernels; make the launch a statement of the graph";
+                break;
+            // nvcc ignores a stray `#pragma unroll`, and it isn't printed.
+            case clang::diag::err_pragma_loop_precedes_nonloop:
+            case clang::diag::err_pragma_loop_compatibility: return;
+            default: break;
+        }
 
         // A template isn't to blame for the arguments that it is given.
         const auto& instantiations = sema().CodeSynthesisContexts;
         const SourceLocation cause = instantiations.empty() ? location : instantiations.front().PointOfInstantiation;
-        Problem problem{{range_of(location), message.str().str()}, SIZE_MAX, is_preprocessor_error(diagnostic.getID())};
+        Problem problem{{range_of(location), message.str().str()},
+                        SIZE_MAX,
+                        level == clang::DiagnosticsEngine::Fatal || is_preprocessor_error(diagnostic.getID())};
         if (!is_library(cause)) {
             // A place between tokens is just behind the parser, which has read one token ahead.
             problem.token = token_at(cause).value_or(std::max<size_t>(outline_.tokens.size(), 2) - 2);
@@ -352,6 +368,7 @@ private:
     std::unique_ptr<clang::Parser> parser_;
     std::unique_ptr<clang::CompilerInstance> compiler_;
     OpenAction action_;
+    PtxEscaper escaper_;
     clang::Decl* last_declaration_ = nullptr;
     bool is_recording_ = false;
     std::vector<Problem> problems_;

@@ -1,0 +1,88 @@
+// Two of Clang's rules for CUDA have no option and no hook, so the linker's --wrap puts ours in front of them.
+#include "compiler/kernels/import/nvcc_rules.hpp"
+
+#include <clang/AST/ExprCXX.h>
+#include <clang/Lex/Preprocessor.h>
+#include <clang/Sema/Lookup.h>
+#include <clang/Sema/SemaCUDA.h>
+
+#include "compiler/kernels/import/spaces.hpp"
+
+#define CHECK_INITIALIZER "_ZN5clang8SemaCUDA23checkAllowedInitializerEPNS_7VarDeclE"
+#define ADD_SPACES "_ZN5clang8SemaCUDA23maybeAddHostDeviceAttrsEPNS_12FunctionDeclERKNS_12LookupResultE"
+
+namespace cgc::kernels {
+
+void clang_check_initializer(clang::SemaCUDA*, clang::VarDecl*) __asm__("__real_" CHECK_INITIALIZER);
+void check_initializer(clang::SemaCUDA*, clang::VarDecl*) __asm__("__wrap_" CHECK_INITIALIZER);
+void clang_add_spaces(clang::SemaCUDA*, clang::FunctionDecl*, const clang::LookupResult&) __asm__("__real_" ADD_SPACES);
+void add_spaces(clang::SemaCUDA*, clang::FunctionDecl*, const clang::LookupResult&) __asm__("__wrap_" ADD_SPACES);
+
+namespace {
+
+template <class Attribute>
+void share(clang::FunctionDecl& earlier, clang::FunctionDecl& later) {
+    if (!has_written<Attribute>(earlier) && !has_written<Attribute>(later)) return;
+    for (clang::FunctionDecl* function : {&earlier, &later}) {
+        if (!function->hasAttr<Attribute>()) function->addAttr(Attribute::Create(function->getASTContext()));
+    }
+}
+
+}  // namespace
+
+/// A `__shared__` variable may have a default constructor, as `cuda::barrier` does. It is never run.
+void check_initializer(clang::SemaCUDA* sema, clang::VarDecl* variable) {
+    const clang::Expr* value = variable->getInit();
+    const auto* construction = value ? llvm::dyn_cast<clang::CXXConstructExpr>(value->IgnoreImplicit()) : nullptr;
+    const bool is_implied = construction && construction->getParenOrBraceRange().isInvalid() &&
+                            variable->getInitStyle() == clang::VarDecl::CallInit;
+    if (!is_implied || !variable->hasAttr<clang::CUDASharedAttr>()) clang_check_initializer(sema, variable);
+}
+
+/// Declarations that differ only in `__host__` and `__device__` are of one function, not overloads.
+void add_spaces(clang::SemaCUDA* sema, clang::FunctionDecl* function, const clang::LookupResult& previous) {
+    const clang::SourceManager& files = sema->getASTContext().getSourceManager();
+    const auto is_users = [&](const clang::Decl& declaration) {
+        return !files.isInSystemHeader(declaration.getLocation());
+    };
+    for (clang::NamedDecl* found : previous) {
+        clang::FunctionDecl* earlier = found->getAsFunction();
+        if (!earlier || !is_users(*earlier) || !is_users(*function) || earlier->isDefined() ||
+            earlier->hasAttr<clang::CUDAGlobalAttr>() || function->hasAttr<clang::CUDAGlobalAttr>() ||
+            !earlier->getDeclContext()->getRedeclContext()->Equals(function->getDeclContext()->getRedeclContext()) ||
+            sema->SemaRef.IsOverload(function, earlier, false, false)) {
+            continue;
+        }
+        share<clang::CUDADeviceAttr>(*earlier, *function);
+        share<clang::CUDAHostAttr>(*earlier, *function);
+    }
+    clang_add_spaces(sema, function, previous);
+}
+
+void PtxEscaper::watch(clang::Preprocessor& preprocessor, const clang::Token& token) {
+    if (token.is(clang::tok::kw_asm)) {
+        is_in_template_ = !preprocessor.getSourceManager().isInSystemHeader(token.getLocation());
+    } else if (token.isOneOf(clang::tok::colon, clang::tok::coloncolon, clang::tok::r_paren)) {
+        is_in_template_ = false;
+    }
+    if (!is_in_template_ || token.isNot(clang::tok::string_literal)) return;
+
+    const std::string written = preprocessor.getSpelling(token);
+    std::string escaped;
+    for (size_t i = 0; i < written.size(); ++i) {
+        escaped += written[i];
+        if (written[i] != '%') continue;
+        if (written[i + 1] == '%') {
+            escaped += written[++i];
+        } else if (llvm::isAlpha(written[i + 1]) || written[i + 1] == '_') {
+            escaped += '%';
+        }
+    }
+    if (escaped == written) return;
+    // A watcher is shown the very token that the parser is about to get.
+    auto& changed = const_cast<clang::Token&>(token);
+    changed.clearFlag(clang::Token::NeedsCleaning);
+    preprocessor.CreateString(escaped, changed, token.getLocation(), token.getLocation());
+}
+
+}  // namespace cgc::kernels
