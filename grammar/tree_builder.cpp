@@ -152,12 +152,12 @@ void TreeBuilder::expected(Cursor at, const std::string& what, bool follows_toke
         return errors_.push_back({place, place, message + " before the end of the text"});
     }
     const char lead = text(at)[0];
-    if (what == "';'" && follows_token) return errors_.push_back({(at - 1)->end, (at - 1)->end, message});
     if (at->kind == Token::Kind::punctuation) {
         if (lead == '"' || lead == '\'') message = "this quote is never closed";
         if (lead == '#') message = "a preprocessor directive must be inside a 'cuda { }' block";
         if ((lead & 0x80) != 0) message = "outside comments and strings, only ASCII characters are allowed";
     }
+    if (message == "expected ';'" && follows_token) return errors_.push_back({(at - 1)->end, (at - 1)->end, message});
     errors_.push_back({at->begin, at->end, message});
 }
 

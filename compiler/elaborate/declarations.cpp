@@ -43,6 +43,8 @@ void Elaborator::declare(const Node& statement) {
         if (declarator.kind != Kind::declarator) continue;
         const Node& name = *declarator.find(Kind::name);
         const Node* stars = declarator.find(Kind::pointer);
+        // An initialiser may take the address of a variable earlier in the same statement.
+        variables().begin_statement(statement);
         try {
             if (stars && stars->text.ends_with('&')) reject(range(*stars), "a graph has no references; use a pointer");
             const TypeRef type = has_word(base.text, "auto") ? nullptr : resolve_type(base, stars ? stars->text : "");
@@ -244,6 +246,7 @@ Value Elaborator::construct(const TypeRef& type, std::span<const Node> arguments
 }
 
 Value Elaborator::aggregate(const TypeRef& type, std::span<const Node> items) {
+    count_step();
     if (items.size() == 1 && is_record(*type) && items[0].kind != Kind::braces && items[0].kind != Kind::designated) {
         TypeRef given;
         unevaluated([&] { given = place(items[0]).type; });
