@@ -180,7 +180,7 @@ constexpr auto simple_statement_def =
     node(Kind::variables)[(token[storage >> &starts_variables] | &starts_variables) >> node(Kind::type)[base_type] >>
                           declarator >> *(","_t > declarator) > ";"_t] |
     node(Kind::launch)[node(Kind::name)[qualified_name >> -template_arguments] >>
-                       list[open_launch > assignment > ","_t > assignment >> *(","_t > assignment) > close_launch] >
+                       list[open_launch > item > ","_t > item >> *(","_t > assignment) > close_launch] >
                        list[arguments] >> -after > ";"_t] |
     node(Kind::expression)[expression >> -after > ";"_t];
 constexpr auto forall_body_def = code[cuda_braces] | (code[cuda_expression] > ";"_t);
@@ -202,7 +202,7 @@ BOOST_SPIRIT_DEFINE(statement, body, block, simple_statement, control_statement,
                     forall_body)
 
 // Declarations.
-CGC_RULE(declaration, "'import', 'cuda', 'kernel', 'const', 'graph' or 'extern'");
+CGC_RULE(declaration, "'import', 'cuda', 'kernel', 'const', 'graph' or 'extern'; other C++ goes in 'cuda { }'");
 CGC_RULE(parameter, "a parameter, such as 'size n' or 'in float x[n]'");
 CGC_RULE(parameters, "'('");
 CGC_RULE(kernel_rest, "a name");

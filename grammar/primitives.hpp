@@ -129,4 +129,11 @@ struct get_info<cgc::syntax::Directive<action, Subject>> {
     }
 };
 
+/// What is expected of a sequence is its first part.
+template <class Left, class Right>
+struct get_info<sequence<Left, Right>> {
+    using result_type = std::string;
+    std::string operator()(const sequence<Left, Right>& both) const { return what(both.left); }
+};
+
 }  // namespace boost::spirit::x3

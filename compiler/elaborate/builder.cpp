@@ -191,6 +191,14 @@ bool Builder::require(Expr condition, SourceRange range, const std::function<std
     return true;
 }
 
+void Builder::require_if_reached(const std::function<void()>& requirements) {
+    bool may_be_skipped = false;
+    for (const Control* control = position.control; control; control = control->outer)
+        may_be_skipped |= exprs.known(control->condition) == Known::device;
+    const ScopedValue path(position.path, may_be_skipped ? never : position.path);
+    requirements();
+}
+
 std::optional<Expr> Builder::has_room(Expr pointer, Expr bytes) {
     const std::optional<ir::BufferOffset> place = exprs.split(pointer);
     if (!place) return std::nullopt;
@@ -201,7 +209,18 @@ std::optional<Expr> Builder::has_room(Expr pointer, Expr bytes) {
 
 void Builder::require_room(Expr pointer, Expr bytes, SourceRange range, std::string_view what) {
     const Expr is_empty = exprs.binary(Op::less_equal, bytes, exprs.integer(0));
-    if (exprs.as_integer(pointer)) {
+    const ir::ExprNode node = exprs[pointer];
+    const ir::ExprNode base = node.op == Op::add ? exprs[node.operands[0]] : node;
+    if (base.op == Op::select) {
+        // Each side of a simple choice at launch is checked for the launches that pick it.
+        for (const bool side : {true, false}) {
+            const Expr picked = side ? base.operands[0] : exprs.logical_not(base.operands[0]);
+            Expr target = base.operands[side ? 1 : 2];
+            if (exprs.known(picked) == Known::device || !exprs.split(target)) continue;
+            if (node.op == Op::add) target = exprs.offset(target, exprs.convert(node.operands[1], ScalarType::i64));
+            require_room(target, exprs.select(picked, bytes, exprs.integer(0)), range, what);
+        }
+    } else if (exprs.as_integer(pointer)) {
         require(is_empty, range, [&] { return fmt::format("{} uses a null pointer", what); });
     } else if (const std::optional<ir::BufferOffset> place = exprs.split(pointer)) {
         const Expr size = facts_[place->buffer].bytes;
@@ -268,6 +287,7 @@ void Builder::need(Expr value, Known by, SourceRange range, std::string_view wha
     } else if (!found.parameters.empty()) {
         notes.push_back(found.parameters.front());
     }
+    std::erase_if(notes, [&](const Note& note) { return note.range == range; });
     const bool on_device = exprs.known(value) == Known::device;
     reject(range, demand + ", but this is known only " + (on_device ? "on the device" : "at launch"), std::move(notes));
 }

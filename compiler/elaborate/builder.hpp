@@ -64,7 +64,6 @@ struct Control {
     Expr condition;
     LoopPlan* loop = nullptr;
     const Control* outer = nullptr;
-    bool is_loop = false;
 };
 
 class Builder {
@@ -128,6 +127,8 @@ public:
     /// Refuses the compilation if `condition` is false, or the launches that get here with it false. Returns whether
     /// that is left to the launch. Nothing is checked on the device.
     bool require(Expr condition, SourceRange range, const std::function<std::string()>& message);
+    /// Like `require`, for a fault that does no harm unless it runs: under a device condition it refuses no launch.
+    void require_if_reached(const std::function<void()>& requirements);
     /// Whether `bytes` from `pointer` are within its buffer. Empty if the buffer isn't known.
     std::optional<Expr> has_room(Expr pointer, Expr bytes);
     /// Requires `bytes` from `pointer` to be within its buffer.

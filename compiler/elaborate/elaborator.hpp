@@ -50,9 +50,10 @@ private:
         SourceRange call;
         Variables variables;
         Variables::Scope scope{variables};
-        const ir::Region* region;
+
         std::map<std::string_view, const Node*> labels;
-        std::map<std::string_view, std::vector<uint32_t>> latest_runs;  ///< Each label's marks.
+        std::map<std::string_view, std::map<ir::RegionId, uint32_t>>
+            latest_runs;                   ///< A label's last mark in each list.
         std::optional<size_t> loop_cells;  ///< How many cells there are at the top of the innermost loop.
     };
 
@@ -171,7 +172,8 @@ private:
     std::array<Expr, 3> dimensions(const Node& node, Known by, std::string_view what);
     std::array<Expr, 3> checked_grid(std::array<Expr, 3> grid, SourceRange where);
     void check_block(const ir::Launch& launch, const kernels::Kernel& kernel, const Node& shape);
-    const kernels::Kernel& resolve(const Node& callee, const std::vector<kernels::Snippet>& arguments);
+    const kernels::Kernel& resolve(const Node& callee, const std::vector<Node>& written,
+                                   const std::vector<Value>& values);
     std::vector<ir::Argument> pack(std::vector<Value> values, const std::vector<SourceRange>& ranges);
 
     // transfers.cpp

@@ -86,12 +86,7 @@ bool same_signature(const format::Extern& a, const format::Extern& b) {
 }  // namespace
 
 Elaborator::Frame::Frame(Elaborator& owner, Callable callable, CallPath path, const Frame* caller, SourceRange call)
-    : callable(callable),
-      path(path),
-      caller(caller),
-      call(call),
-      variables(owner.builder_, owner.plans_.spills),
-      region(owner.builder_.position.region) {}
+    : callable(callable), path(path), caller(caller), call(call), variables(owner.builder_, owner.plans_.spills) {}
 
 ir::Graph Elaborator::run(Diagnostics& diagnostics) {
     Frame frame(*this, program_.graph, 0, nullptr, {});
@@ -286,7 +281,8 @@ Value Elaborator::array_argument(const Node& argument, const Node& parameter, co
     Value pointer;
     if (!is_element) {
         pointer = variables().read(given, where);
-    } else if (same_type(*given.type, *type) && (!only_reads || variables().is_in_memory(given))) {
+    } else if (same_type(*given.type, *type) &&
+               (only_reads ? variables().is_in_memory(given) : given.in != Place::In::value)) {
         pointer = variables().address(given, where);
     } else if (only_reads) {
         // A copy leaves the caller's variable known as early as it was.
@@ -296,8 +292,8 @@ Value Elaborator::array_argument(const Node& argument, const Node& parameter, co
         builder_.store(pointer.expr(),
                        convert(builder_, variables().read(given, where), type, where, Conversion::checked), where);
     } else {
-        reject(where, fmt::format("'{}' is written, so it needs a variable or an element of type '{}', not '{}'",
-                                  name_of(parameter).text, type->spelling, given.type->spelling));
+        reject(where, fmt::format("'{}' is written, so it needs a variable or an element of type '{}'",
+                                  name_of(parameter).text, type->spelling));
     }
     if (!only_reads && is_pointer(*pointer.type)) variables().check_writable(pointer, where);
     return convert(builder_, pointer, pointer_type, where);
@@ -317,9 +313,8 @@ Value Elaborator::bind(const Node& parameter, const Node& argument, Frame& calle
         Value pointer = array_argument(argument, parameter, type);
         builder_.stabilise(pointer.leaves);
         const Extents size = in_callee([&] { return extents(parameter.find(Kind::extents), *type); });
-        bytes = size.bytes;
-        if (!exprs_.as_integer(pointer.expr()))
-            builder_.require_room(pointer.expr(), bytes, where, fmt::format("the parameter '{}'", name.text));
+        if (!exprs_.as_integer(pointer.expr())) bytes = size.bytes;
+        builder_.require_room(pointer.expr(), bytes, where, fmt::format("the parameter '{}'", name.text));
         Shape shape = size.shape();
         shape.read_only = kind_of(parameter) == ParameterKind::in;
         in_callee([&] { declare_array(name, type, pointer.expr(), shape); });

@@ -22,6 +22,17 @@ int64_t most_shared_bytes(uint32_t architecture) {
     return architecture < 90 || architecture >= 120 ? 99 * kib : 227 * kib;
 }
 
+/// C++'s own type for an array of rows, if its rows have constant extents.
+TypeRef pointer_to_rows(const ir::ExprPool& exprs, const Value& array) {
+    if (array.shape.row.empty()) return nullptr;
+    TypeRef row = array.type->element;
+    for (auto extent = array.shape.row.rbegin(); extent != array.shape.row.rend(); ++extent) {
+        if (exprs.as_integer(*extent).value_or(0) <= 0) return nullptr;
+        row = kernels::array_of(row, *exprs.as_integer(*extent));
+    }
+    return kernels::pointer_to(row, array.type->points_to_const);
+}
+
 }  // namespace
 
 std::array<Expr, 3> Elaborator::dimensions(const Node& node, Known by, std::string_view what) {
@@ -75,10 +86,22 @@ void Elaborator::check_block(const ir::Launch& launch, const kernels::Kernel& ke
     }
 }
 
-const kernels::Kernel& Elaborator::resolve(const Node& callee, const std::vector<kernels::Snippet>& arguments) {
+const kernels::Kernel& Elaborator::resolve(const Node& callee, const std::vector<Node>& written,
+                                           const std::vector<Value>& values) {
     const std::string text = substitute(callee);
     std::string key = text;
-    for (const kernels::Snippet& argument : arguments) key.append(";").append(argument.text);
+    std::vector<kernels::Snippet> arguments;
+    std::vector<std::pair<size_t, std::string>> as_rows;
+    for (size_t i = 0; i < written.size(); ++i) {
+        const bool is_itself = written[i].text == "0";
+        arguments.push_back({is_itself        ? "0"
+                             : values[i].type ? placeholder(*values[i].type)
+                                              : "{}",
+                             range(written[i])});
+        key.append(";").append(arguments.back().text);
+        if (const TypeRef rows = pointer_to_rows(exprs_, values[i]))
+            key += as_rows.emplace_back(i, placeholder(*rows)).second;
+    }
     const kernels::Kernel*& kernel = module().kernels[key];
     if (kernel) return *kernel;
 
@@ -88,8 +111,24 @@ const kernels::Kernel& Elaborator::resolve(const Node& callee, const std::vector
             reject(range(callee), fmt::format("'{}' is not a kernel; call it without '<<<...>>>'", name));
         reject_unknown(callee, name, "kernel");
     }
-    kernel = &module().unit->resolve({{text, range(callee)}}, arguments);
-    return *kernel;
+    try {
+        return *(kernel = &module().unit->resolve({{text, range(callee)}}, arguments));
+    } catch (const Rejection&) {
+        // The kernel may take some arrays as `float x[][N]`. All of them is the likeliest.
+        constexpr size_t most_attempts = 32;
+        for (size_t flat = 0; flat < most_attempts && (flat + 1) >> std::min<size_t>(as_rows.size(), 32) == 0; ++flat) {
+            std::vector<kernels::Snippet> other = arguments;
+            for (size_t i = 0, bits = flat; i < as_rows.size(); ++i, bits /= 2) {
+                if (bits % 2 == 0) other[as_rows[i].first].text = as_rows[i].second;
+            }
+            try {
+                return *(kernel = &module().unit->resolve({{text, range(callee)}}, other));
+            } catch (const Rejection&) {
+                continue;
+            }
+        }
+        throw;
+    }
 }
 
 std::vector<ir::Argument> Elaborator::pack(std::vector<Value> values, const std::vector<SourceRange>& ranges) {
@@ -140,18 +179,12 @@ void Elaborator::launch(const Node& statement) {
 
     // Braces have no type until the kernel is known.
     std::vector<Value> values;
-    std::vector<kernels::Snippet> placeholders;
     std::vector<SourceRange> ranges;
     for (const Node& argument : written) {
-        const bool is_braces = argument.kind == Kind::braces;
-        values.push_back(is_braces ? Value{} : evaluate(argument));
+        values.push_back(argument.kind == Kind::braces ? Value{} : evaluate(argument));
         ranges.push_back(range(argument));
-        placeholders.push_back({is_braces              ? "{}"
-                                : argument.text == "0" ? "0"
-                                                       : placeholder(*values.back().type),
-                                ranges.back()});
     }
-    const kernels::Kernel& kernel = resolve(statement[0], placeholders);
+    const kernels::Kernel& kernel = resolve(statement[0], written, values);
     for (size_t i = 0; i < kernel.parameters.size(); ++i) {
         const kernels::KernelParameter& parameter = kernel.parameters[i];
         if (i < written.size()) {

@@ -13,6 +13,8 @@ using Macro = kernels::Unit::Macro;
 
 /// Larger tables in device memory are only read there.
 constexpr uint64_t largest_folded_variable = 4096;
+/// Asking Clang takes about as long as this many steps.
+constexpr uint64_t steps_of_a_question = 200;
 
 std::string_view without_library_namespace(std::string_view name) {
     for (const std::string_view prefix : {"::", "cuda::", "std::"}) {
@@ -125,17 +127,19 @@ std::optional<Value> Elaborator::expand(const Node& use, const std::function<voi
             }
         }
         for (Diagnostic& diagnostic : rejection.diagnostics)
-            diagnostic.notes.push_back({{}, fmt::format("the macro expands to '{:.200}'", expansion.text)});
+            diagnostic.notes.push_back({where, fmt::format("the macro expands to '{:.200}'", expansion.text)});
         throw;
     }
 }
 
 Value Elaborator::fold(const std::string& expression, SourceRange where) {
-    auto known = module().globals.find(expression);
-    if (known == module().globals.end() || !known->second.constant)
-        return from_constant(
-            exprs_, *(module().globals[expression] = {module().unit->evaluate({{expression, where}})}).constant);
-    return from_constant(exprs_, *known->second.constant);
+    const auto known = module().globals.find(expression);
+    if (known != module().globals.end() && known->second.constant)
+        return from_constant(exprs_, *known->second.constant);
+    steps_ += steps_of_a_question;
+    const kernels::Constant constant = module().unit->evaluate({{expression, where}});
+    module().globals[expression].constant = constant;
+    return from_constant(exprs_, constant);
 }
 
 Value Elaborator::fold_call(const std::string& callee, std::span<const Node> arguments, SourceRange where) {

@@ -118,14 +118,16 @@ void check_integer_operation(Builder& builder, Op op, Expr left, Expr right, con
     ir::ExprPool& exprs = builder.exprs;
     const Interval a = exprs.range(left), b = exprs.range(right);
     if (op == Op::divide || op == Op::remainder) {
-        builder.require(exprs.binary(Op::not_equal, right, exprs.integer(0, type.scalar)), range,
-                        [] { return "division by zero"; });
+        const Expr is_valid = exprs.binary(Op::not_equal, right, exprs.integer(0, type.scalar));
+        builder.require_if_reached([&] { builder.require(is_valid, range, [] { return "division by zero"; }); });
     }
     if (op == Op::shift_left || op == Op::shift_right) {
         const Expr count = exprs.convert(right, ScalarType::u64);
-        builder.require(exprs.binary(Op::less, count, exprs.integer(8 * type.size, ScalarType::u64)), range, [&] {
+        const Expr is_valid = exprs.binary(Op::less, count, exprs.integer(8 * type.size, ScalarType::u64));
+        const auto message = [&] {
             return fmt::format("a shift of '{}' must be by 0 to {} bits", type.spelling, 8 * type.size - 1);
-        });
+        };
+        builder.require_if_reached([&] { builder.require(is_valid, range, message); });
     }
     const bool may_overflow = op == Op::add || op == Op::subtract || op == Op::multiply || op == Op::divide;
     if (!may_overflow || !format::is_signed(type.scalar) || !a.is_point() || !b.is_point()) return;

@@ -268,15 +268,24 @@ const kernels::Kernel& Elaborator::generate(const Pointwise& kernel, bool is_red
 
     // Constants are parameters, so that one kernel serves every trip of a loop, unless the code needs them as
     // constants.
-    if (module().needs_constants.contains(&kernel.code)) return attempt(true);
-    try {
-        return attempt(false);
-    } catch (const Rejection&) {
-        if (std::ranges::none_of(kernel.bindings, [](const auto& binding) { return binding.constant.has_value(); }))
+    while (true) {
+        const bool with_constants = module().needs_constants.contains(&kernel.code);
+        try {
+            return attempt(with_constants);
+        } catch (const Rejection&) {
+            const auto is_constant = [](const Pointwise::Binding& binding) { return binding.constant.has_value(); };
+            if (!with_constants && std::ranges::any_of(kernel.bindings, is_constant)) {
+                module().needs_constants.insert(&kernel.code);
+                continue;
+            }
+            for (const Value& argument : kernel.arguments) {
+                if (is_scalar(*argument.type))
+                    builder_.try_unrolling_for(argument.expr(),
+                                               {where, "a loop is unrolled because this needs a constant"});
+            }
             throw;
+        }
     }
-    module().needs_constants.insert(&kernel.code);
-    return attempt(true);
 }
 
 ir::Launch Elaborator::pointwise_launch(const kernels::Kernel& kernel, std::vector<Value> arguments, Expr count,

@@ -115,9 +115,7 @@ Flow Elaborator::labelled(const Node& statement) {
     Flow flow = execute(statement[1]);
 
     // A run under device control flow may not happen, which leaves an earlier one the latest.
-    std::vector<uint32_t>& runs = frame_->latest_runs[statement[0].text];
-    if (builder_.position.region == frame_->region) runs.clear();
-    runs.push_back(mark);
+    frame_->latest_runs[statement[0].text][builder_.position.region->id] = mark;
     return flow;
 }
 
@@ -132,8 +130,7 @@ std::vector<uint32_t> Elaborator::marks_to_follow(const Node* after) {
             reject(range(label),
                    fmt::format("this graph has no label '{}'{}", label.text, did_you_mean(label.text, names)));
         }
-        const std::vector<uint32_t>& runs = frame_->latest_runs[label.text];
-        marks.insert(marks.end(), runs.begin(), runs.end());
+        for (const auto& [region, mark] : frame_->latest_runs[label.text]) marks.push_back(mark);
     }
     return marks;
 }

@@ -159,12 +159,8 @@ bool Variables::is_in_memory(const Place& place) const {
 
 void Variables::check_access(const Place& place, const Value& pointer, SourceRange range) {
     if (place.type->size == 0) reject(range, fmt::format("'{}' has no value", place.type->spelling));
-    // Under device control flow the access may never happen, so it can't refuse a launch.
-    bool may_be_skipped = false;
-    for (const Control* control = builder_.position.control; control; control = control->outer)
-        may_be_skipped |= control->is_loop || builder_.exprs.known(control->condition) == Known::device;
-    const ScopedValue path(builder_.position.path, may_be_skipped ? builder_.never : builder_.position.path);
-    builder_.require_room(pointer.expr(), builder_.exprs.integer(place.type->size), range, "this access");
+    const Expr bytes = builder_.exprs.integer(place.type->size);
+    builder_.require_if_reached([&] { builder_.require_room(pointer.expr(), bytes, range, "this access"); });
 }
 
 Value Variables::read(const Place& place, SourceRange range) {

@@ -99,6 +99,9 @@ void reject(SourceRange range, std::string message, std::vector<Note> notes) {
 }
 
 void Diagnostics::report(Diagnostic diagnostic) {
+    // Nobody reads further, and each is compared with all before it.
+    constexpr size_t most = 100;
+    if (diagnostics_.size() >= most && (diagnostic.is_warning || has_errors())) return;
     const bool repeats = std::ranges::any_of(diagnostics_, [&](const Diagnostic& earlier) {
         return earlier.range == diagnostic.range && earlier.is_warning == diagnostic.is_warning &&
                (earlier.range.file != 0 || earlier.message == diagnostic.message);

@@ -49,8 +49,10 @@ TEST_CASE("files as editors save them elaborate like clean ones", "[elaborate]")
     for (const std::string line_end : {"\n", "\r\n", "\r"}) {
         scratch.write("noyau é.cu", "\xef\xbb\xbf#define BLOCK \\" + line_end + " 64 // \xe9" + line_end);
         const std::string text = fmt::format(
-            "\xef\xbb\xbf// caf\xe9 {1}{0}import \"noyau é.cu\";{0}cuda {{{0}#define GRID 3{0}}}{0}kernel k() {{ // \xff{0}}}{0}"
-            "graph g() {{{0}\tk<< <GRID, BLOCK>> >();{0}}} // the end", line_end, '\0');
+            "\xef\xbb\xbf// caf\xe9 {1}{0}import \"noyau é.cu\";{0}cuda {{{0}#define GRID 3{0}}}{0}kernel k() {{ // "
+            "\xff{0}}}{0}"
+            "graph g() {{{0}\tk<< <GRID, BLOCK>> >();{0}}} // the end",
+            line_end, '\0');
         const Outcome outcome({.path = scratch.write("mon graphe é.cg", text)});
         REQUIRE(outcome.messages.empty());
         const ir::Node& node = outcome.graph.body.nodes.at(0);
@@ -92,7 +94,8 @@ TEST_CASE("a long counted loop stays a loop and knows its trips", "[elaborate]")
 }
 
 TEST_CASE("a long loop is unrolled when a launch needs its values", "[elaborate]") {
-    const Outcome outcome = from_body("int last; for (int i = 0; i < 5000; i++) { k<<<1, 1>>>(i); last = i; } k<<<last, 1>>>(0);");
+    const Outcome outcome =
+        from_body("int last; for (int i = 0; i < 5000; i++) { k<<<1, 1>>>(i); last = i; } k<<<last, 1>>>(0);");
     REQUIRE(outcome.graph.body.nodes.size() == 5001);
     CHECK(outcome.graph.exprs.as_integer(std::get<ir::Launch>(outcome.graph.body.nodes.back().work).grid[0]) == 4999);
 }
