@@ -213,7 +213,8 @@ private:
     std::map<std::pair<const Node*, CallPath>, std::pair<ir::BufferId, Expr>> state_;
     uint32_t last_mark_ = 0;
     uint64_t steps_ = 0;
-    int depth_ = 0;
+    int statement_depth_ = 0;
+    int expression_depth_ = 0;
 };
 
 /// Whether evaluating an expression may assign to something.

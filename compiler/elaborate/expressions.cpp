@@ -21,6 +21,10 @@ bool has_effects(const Node& node) {
 }
 
 Place Elaborator::place(const Node& node, bool for_address) {
+    // The parser counts brackets, but operators of different precedence nest too.
+    const ScopedValue depth(expression_depth_, expression_depth_ + 1);
+    if (expression_depth_ > 2 * syntax::nesting_limit)
+        throw LimitReached{{range(node), "nesting is deeper than the limit of 256 levels"}};
     if (is_macro_use(node)) {
         std::optional<Place> result;
         std::optional<Value> folded = expand(node, [&](const Node& tree) { result = place(tree, for_address); });

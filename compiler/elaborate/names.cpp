@@ -14,7 +14,7 @@ using Macro = kernels::Unit::Macro;
 /// Larger tables in device memory are only read there.
 constexpr uint64_t largest_folded_variable = 4096;
 /// Asking Clang takes about as long as this many steps.
-constexpr uint64_t steps_of_a_question = 200;
+constexpr uint64_t steps_of_a_question = 400;
 
 std::string_view without_library_namespace(std::string_view name) {
     for (const std::string_view prefix : {"::", "cuda::", "std::"}) {

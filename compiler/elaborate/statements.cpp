@@ -35,8 +35,8 @@ void Elaborator::report(const Rejection& rejection) {
 
 Flow Elaborator::execute(const Node& statement) {
     const ScopedValue where(builder_.origin.range, range(statement));
-    const ScopedValue depth(depth_, depth_ + 1);
-    if (depth_ > syntax::nesting_limit)
+    const ScopedValue depth(statement_depth_, statement_depth_ + 1);
+    if (statement_depth_ > syntax::nesting_limit)
         throw LimitReached{{range(statement), "with calls inlined, nesting is deeper than the limit of 256 levels"}};
     count_step();
     try {

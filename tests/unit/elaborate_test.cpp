@@ -64,11 +64,17 @@ TEST_CASE("files as editors save them elaborate like clean ones", "[elaborate]")
     CHECK_THAT(from_text("").messages, ContainsSubstring("declares no graph"));
 }
 
-TEST_CASE("each limit is refused by name", "[elaborate]") {
+TEST_CASE("a loop that only computes stops at the limit of steps", "[elaborate]") {
+    CHECK_THAT(from_body("while (true) {}").messages, ContainsSubstring("limit of 10 million steps"));
+}
+
+TEST_CASE("each other limit is refused by name", "[elaborate]") {
     CHECK_THAT(from_text(std::string((16 << 20) + 1, ' ')).messages, ContainsSubstring("limit of 16 MiB"));
     CHECK_THAT(from_body("for (int i = 1; i <= 100001; i++) k<<<i, 1>>>(0);").messages,
                ContainsSubstring("limit of 100,000 nodes") && ContainsSubstring("unrolled because a grid"));
-    CHECK_THAT(from_body("while (true) {}").messages, ContainsSubstring("limit of 10 million steps"));
+    std::string mixed;
+    for (int i = 0; i < 240; ++i) mixed += "(0 || 1 && 2 | 3 ^ 4 & 5 == 6 < 7 + 2 * ";
+    CHECK_THAT(from_body(mixed + "1" + std::string(240, ')') + ";").messages, ContainsSubstring("limit of 256 levels"));
 
     const test::Scratch scratch;
     std::string calls = "graph g300() {}";
