@@ -1,6 +1,6 @@
 # Each NAME.cpp is a libFuzzer target, cgc_fuzz_NAME, built with only the reader that NAME_sources lists.
 set(npy_sources tools/cgc/arrays/npy.cpp runtime/format/scalar.cpp)
-set(cg_sources grammar/*.cpp compiler/support/sources.cpp compiler/support/diagnostics.cpp)
+set(cg_sources grammar/*.cpp)
 set(cgb_sources runtime/format/*.cpp)
 
 file(GLOB fuzzers CONFIGURE_DEPENDS *.cpp)

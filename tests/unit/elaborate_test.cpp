@@ -3,7 +3,6 @@
 
 #include <fmt/format.h>
 
-#include "compiler/compile.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/scratch.hpp"
 
@@ -114,7 +113,7 @@ TEST_CASE("the examples of the language's manual compile", "[elaborate]") {
     for (size_t at = manual.find(fence); at != std::string_view::npos; at = manual.find(fence, at), ++examples) {
         at += fence.size();
         const std::string text(manual.substr(at, manual.find("```", at) - at));
-        CHECK_NOTHROW(compile({.path = "language.md", .text = text}));
+        CHECK(from_text(text).messages == std::string());
     }
     CHECK(examples >= 5);
 }
