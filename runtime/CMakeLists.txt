@@ -10,6 +10,18 @@ target_include_directories(cgc_format SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR}
 add_library(cgc_runtime STATIC)
 cgc_add_folders(cgc_runtime core gpu)
 target_link_libraries(cgc_runtime PUBLIC cgc_format PRIVATE $<BUILD_INTERFACE:cgc_cuda_headers> ${CMAKE_DL_LIBS})
+target_include_directories(cgc_runtime INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                                 $<INSTALL_INTERFACE:include>)
+target_compile_features(cgc_runtime INTERFACE cxx_std_20)
 add_library(cgc::runtime ALIAS cgc_runtime)
+
+# Shared, so that it can find the compiler's library beside itself wherever the two are moved.
+add_library(cgc_jit SHARED)
+cgc_add_folders(cgc_jit jit)
+target_include_directories(cgc_jit SYSTEM PRIVATE ${CGC_XXHASH_INCLUDE})
+target_link_libraries(cgc_jit PUBLIC cgc_runtime PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_link_options(cgc_jit PRIVATE LINKER:--gc-sections LINKER:--exclude-libs,ALL)
+add_dependencies(cgc_jit cgc_compiler)
+add_library(cgc::jit ALIAS cgc_jit)
 
 add_subdirectory(cpu)

@@ -83,6 +83,7 @@ private:
         std::error_code ignored;
         for (const fs::path& candidate : folders) {
             const fs::path path = candidate / imported_name(import);
+            sources_.consult(candidate, imported_name(import));
             if (fs::is_regular_file(path, ignored)) return path.string();
         }
         reject(module.range(import[0]),

@@ -28,6 +28,11 @@ FileId Sources::add(std::string name, std::string text, uint32_t first_line) {
     return files_.size();
 }
 
+void Sources::consult(const std::string& folder, const std::string& name) {
+    // "/./" marks a path that doesn't move with the project.
+    consulted_.insert(name.starts_with('/') ? "/." + name : (std::filesystem::path(folder) / name).string());
+}
+
 const std::string& Sources::name(FileId file) const { return files_.at(file - 1).name; }
 
 std::string_view Sources::text(FileId file) const { return files_.at(file - 1).text; }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -42,6 +43,12 @@ public:
     /// "file:line:column"
     std::string describe(SourceRange range) const;
 
+    /// Notes that the result depends on what is, or isn't, at `name` in `folder`, so that the cache can tell when a
+    /// new file would be found instead.
+    void consult(const std::string& folder, const std::string& name);
+    void consult(std::string path) { consulted_.insert(std::move(path)); }
+    const std::set<std::string>& consulted() const { return consulted_; }
+
 private:
     struct File {
         std::string name;
@@ -50,6 +57,7 @@ private:
         std::vector<uint32_t> line_starts;
     };
     std::deque<File> files_;
+    std::set<std::string> consulted_;
 };
 
 }  // namespace cgc

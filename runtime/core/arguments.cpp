@@ -73,6 +73,12 @@ void Arguments::bind(std::string_view name, const void* data, size_t count, Data
 
 void Arguments::bind_bytes(std::string_view name, const void* data, size_t bytes) { bind(array(name), data, bytes); }
 
+void Arguments::bind_pointer(std::string_view name, const void* data) {
+    const Parameter& parameter = array(name);
+    if (changed_) update_extents();
+    bind(parameter, data, needed_bytes(position(parameter)));
+}
+
 void Arguments::bind(const Parameter& array, const void* data, uint64_t bytes) {
     const size_t index = position(array);
     const auto address = reinterpret_cast<uint64_t>(data);
@@ -120,6 +126,13 @@ void Arguments::set(std::string_view name, const void* value, DataType type) {
 void Arguments::set_bytes(std::string_view name, const void* value, size_t bytes) {
     const auto size = static_cast<uint32_t>(std::min<size_t>(bytes, std::numeric_limits<uint32_t>::max()));
     set(name, value, {DataType::Kind::opaque, size});
+}
+
+void Arguments::unset(std::string_view name) {
+    const Parameter& parameter = scalar(name);
+    if (parameter.has_default) return store(parameter, image_.parameters[position(parameter)].value.data());
+    given_[position(parameter)].present = false;
+    changed_ = true;
 }
 
 void Arguments::store(const Parameter& scalar, const void* value) {

@@ -16,6 +16,8 @@ public:
 
     void bind(std::string_view name, const void* data, size_t count, DataType type, bool read_only);
     void bind_bytes(std::string_view name, const void* data, size_t bytes);
+    void bind_pointer(std::string_view name, const void* data);
+    void unset(std::string_view name);
     void set(std::string_view name, const void* value, DataType type);
     void set_bytes(std::string_view name, const void* value, size_t bytes);
     void check_extern(std::string_view name, std::span<const DataType> types) const;

@@ -98,6 +98,9 @@ void Graph::set_bytes(std::string_view name, const void* value, size_t bytes) {
     state_->arguments.set_bytes(name, value, bytes);
 }
 
+void Graph::bind_pointer(std::string_view name, const void* data) { state_->arguments.bind_pointer(name, data); }
+void Graph::unset(std::string_view name) { state_->arguments.unset(name); }
+
 void Graph::check_extern(std::string_view name, const DataType* types, size_t count) const {
     state_->arguments.check_extern(name, {types, count});
 }

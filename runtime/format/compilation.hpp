@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -46,6 +47,8 @@ struct Compilation {
     std::string report;
     std::map<std::string, uint64_t> statistics;  ///< How often each optimisation applied.
     std::vector<std::string> files;              ///< Every .cg and CUDA file of the user's that was read.
+    /// For the cache: system headers and tools that were read, and each place where a file was looked for.
+    std::set<std::string> consulted;
 };
 
 /// A parameter as declared, before the sizes have values.

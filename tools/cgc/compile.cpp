@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "compiler/emit/header.hpp"
 #include "tools/cgc/arrays/files.hpp"
 #include "tools/cgc/commands.hpp"
 #include "tools/cgc/job.hpp"
@@ -51,7 +52,8 @@ void write_output(const std::string& path, const std::string& contents, const fo
     arrays::write_file(path, contents);
 }
 
-std::string render(const std::string& emit, const format::Compilation& compilation) {
+std::string render(const std::string& emit, const Options& options, const format::Compilation& compilation) {
+    if (emit == "header") return emit_header(compilation.image, options.class_name);
     if (emit == "cgb") return format::serialize(compilation.image);
     if (emit == "json") return graph_json(compilation.image);
     if (emit == "dot") return compilation.report;
@@ -76,7 +78,7 @@ int compile_command(const Options& options) {
     job.request().source_only = emit == "cuda" || emit == "json" || emit == "dot";
     const format::Compilation compilation = compile_with_report(job, emit == "dot" ? Report::dot : Report::none);
     if (!options.depfile.empty()) write_output(options.depfile, make_rule(output, compilation.files), compilation);
-    write_output(output, render(emit, compilation), compilation);
+    write_output(output, render(emit, options, compilation), compilation);
     return 0;
 }
 

@@ -8,7 +8,7 @@
 #include <charconv>
 #include <filesystem>
 
-#include "compiler/compile.hpp"
+#include "runtime/jit/cache.hpp"
 #include "tools/cgc/arrays/files.hpp"
 #include "tools/cgc/json.hpp"
 #include "tools/cgc/progress.hpp"
@@ -110,7 +110,7 @@ Job::Job(const Options& options) : options_(options), request_(options.request) 
     }
     const Progress progress("reading " + request_.path);
     const std::vector<DeclaredParameter> signature =
-        loaded_ ? signature_of(loaded_->image()) : declared_parameters(request_);
+        loaded_ ? signature_of(loaded_->image()) : cache::declared_parameters(request_);
     sort_values(signature);
     infer_sizes(signature);
 }
@@ -160,7 +160,7 @@ format::Compilation Job::compile() {
     }
     format::Compilation compilation = [&] {
         const Progress progress("compiling " + request.path);
-        return cgc::compile(request);
+        return cache::compile(request);
     }();
     if (printed_warnings_.insert(compilation.warnings).second) fmt::print(stderr, "{}", compilation.warnings);
     return compilation;

@@ -55,8 +55,10 @@ void add_command_options(CLI::App& app, Options& options) {
     }
     if (takes & takes_emit) {
         app.add_option("--emit", options.emit, "What to produce; text goes to standard output without -o")
-            ->check(CLI::IsMember({"cgb", "cuda", "json", "dot"}))
+            ->check(CLI::IsMember({"cgb", "header", "cuda", "json", "dot"}))
             ->type_name("");
+        app.add_option("--class", options.class_name, "The header's class; by default the graph's name")
+            ->type_name("NAME");
         app.add_option("--MF", options.depfile, "Write the files that were read as a Make rule; also -MF")
             ->type_name("FILE");
     }

@@ -39,6 +39,7 @@ struct Options {
     std::map<std::string, std::string> values;
     std::string output;
     std::string emit = "cgb";
+    std::string class_name;
     std::string depfile;
     std::string device;
     std::vector<std::string> libraries;

@@ -240,10 +240,32 @@ private:
             const std::string name = session_.name_of(file);
             if (!llvm::is_contained(session_.user_files, name)) session_.user_files.push_back(name);
         }
+        void InclusionDirective(SourceLocation hash, const clang::Token&, llvm::StringRef name, bool,
+                                clang::CharSourceRange, clang::OptionalFileEntryRef found, llvm::StringRef,
+                                llvm::StringRef, const clang::Module*, bool,
+                                clang::SrcMgr::CharacteristicKind) override {
+            session_.note_lookup(hash, name.str(), found);
+        }
+        void HasInclude(SourceLocation location, llvm::StringRef name, bool, clang::OptionalFileEntryRef found,
+                        clang::SrcMgr::CharacteristicKind) override {
+            session_.note_lookup(location, name.str(), found);
+        }
 
     private:
         Implementation& session_;
     };
+
+    /// Tells the cache every place that could have supplied a header.
+    void note_lookup(SourceLocation location, const std::string& name, clang::OptionalFileEntryRef found) {
+        const auto includer = files().getFileEntryRefForID(files().getFileID(files().getExpansionLoc(location)));
+        if (includer && !is_library(location)) {
+            sources_.consult(llvm::sys::path::parent_path(includer->getName()).str(), name);
+        }
+        for (const auto& folder : preprocessor().getHeaderSearchInfo().search_dir_range()) {
+            if (!found || !folder.isSystemHeaderDirectory()) sources_.consult(folder.getName().str(), name);
+        }
+        if (found) sources_.consult(found->getName().str());
+    }
 
     std::string name_of(clang::FileID file) const {
         return llvm::sys::path::remove_leading_dotslash(files().getFileEntryRefForID(file)->getName()).str();

@@ -117,6 +117,8 @@ public:
     void bind(std::string_view name, const void* data, size_t count, DataType type, bool read_only = false);
     /// Checks everything but the type of the elements.
     void bind_bytes(std::string_view name, const void* data, size_t bytes);
+    /// Takes the array to be as large as its shape at the bounded sizes' present values.
+    void bind_pointer(std::string_view name, const void* data);
     void bind(std::string_view name, const Memory& memory) { bind_bytes(name, memory.data(), memory.bytes()); }
 
     /// Sets a scalar or a bounded size. A number is converted, unless it is out of range or would lose a fraction.
@@ -128,6 +130,8 @@ public:
     void set(std::string_view name, const void* value, DataType type);
     /// The value as the parameter's own type holds it.
     void set_bytes(std::string_view name, const void* value, size_t bytes);
+    /// Goes back to the default, or to having no value.
+    void unset(std::string_view name);
 
     /// Supplies an extern: `int function(void* stream, void* user, parameters…)`, which returns 0 for success.
     template <class... Parameters>

@@ -1,0 +1,164 @@
+// An entry is named by the request, the .cg text and the compiler. It lists every other file that mattered, or whose
+// absence did, and is used only if they are all unchanged.
+#include "runtime/jit/cache.hpp"
+
+#define XXH_INLINE_ALL
+#include <dlfcn.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+
+#include <cgc/error.hpp>
+#include <cinttypes>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "runtime/format/compiler_entry.hpp"
+#include "runtime/jit/roots.hpp"
+#include "runtime/jit/store.hpp"
+
+namespace cgc::cache {
+namespace {
+
+using nlohmann::json;
+using Fingerprints = std::map<std::string, std::string>;
+
+/// Found as this library is loaded, since the loader's path may be relative and the working folder may change.
+const std::string compiler_path = [] {
+    Dl_info library{};
+    dladdr(&compiler_path, &library);
+    std::error_code ignored;
+    return std::filesystem::weakly_canonical(library.dli_fname, ignored).replace_filename("libcgc_compiler.so");
+}();
+
+const format::CompilerEntry& compiler() {
+    static const format::CompilerEntry* const entry = [] {
+        void* library = dlopen(compiler_path.c_str(), RTLD_NOW | RTLD_LOCAL);
+        void* function = library ? dlsym(library, "cgc_compiler_entry") : nullptr;
+        if (!function) throw Error(Error::Kind::machine, std::string("can't load cgc's compiler: ") + dlerror());
+        return reinterpret_cast<decltype(&cgc_compiler_entry)>(function)();
+    }();
+    return *entry;
+}
+
+std::string digest(std::string_view bytes) {
+    const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+    char text[33];
+    std::snprintf(text, sizeof text, "%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
+    return text;
+}
+
+std::string encode(const json& value) {
+    std::string bytes;
+    json::to_cbor(value, bytes);
+    return bytes;
+}
+
+int64_t nanoseconds(const timespec& time) { return time.tv_sec * int64_t{1'000'000'000} + time.tv_nsec; }
+
+// Both give "" for a file that isn't there. Tools and system headers are too large to read on each hit.
+std::string contents_fingerprint(const std::string& path) {
+    const auto contents = read_file(path);
+    return contents ? digest(*contents) : "";
+}
+
+std::string stamp(const std::string& path) {
+    struct stat status{};
+    if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return "";
+    return "@" + std::to_string(status.st_size) + " " + std::to_string(nanoseconds(status.st_mtim));
+}
+
+std::string entry_name(const format::Request& request, const Roots& roots, const std::string& source) {
+    // Binding every member makes a new one a compile error here, until it is in the key.
+    const auto& [path, text, first_line, values, graph, include_directories, definitions, architectures, level,
+                 alignment, fmad, fast_math, line_info, source_only, colour, report, fault] = request;
+    json key = json::array({std::filesystem::path(path).filename().string(), text.has_value(), source, first_line,
+                            values, graph, roots.identity(), definitions, architectures, level, alignment, fmad,
+                            fast_math, line_info, source_only, colour, report, fault, stamp(compiler_path)});
+    for (const char* name : {"CUDA_HOME", "CUDA_PATH", "CPATH", "CPLUS_INCLUDE_PATH"}) {
+        const char* value = std::getenv(name);
+        key.push_back(value ? value : "");
+    }
+    return digest(encode(key));
+}
+
+std::optional<format::Compilation> restore(const std::string& body, const Roots& roots) {
+    try {
+        const json entry = json::from_cbor(body);
+        for (const auto& [name, known] : entry.at("inputs").get<Fingerprints>()) {
+            if (known != (known.starts_with('@') ? stamp : contents_fingerprint)(roots.resolve(name))) return {};
+        }
+        format::Compilation compilation{
+            format::deserialize(std::as_bytes(std::span(entry.at("image").get_binary())), "a cache entry")};
+        entry.at("warnings").get_to(compilation.warnings);
+        entry.at("report").get_to(compilation.report);
+        entry.at("statistics").get_to(compilation.statistics);
+        for (const json& file : entry.at("files")) compilation.files.push_back(roots.resolve(file));
+        if (!roots.relocate(compilation, entry.at("roots"))) return {};
+        return compilation;
+    } catch (const std::exception&) {
+        return {};
+    }
+}
+
+/// Every later change to a file gets a later time than this, though files are dated by a coarser clock.
+int64_t start_time() {
+    timespec start{}, coarse{};
+    clock_gettime(CLOCK_REALTIME, &start);
+    do {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        clock_gettime(CLOCK_REALTIME_COARSE, &coarse);
+    } while (nanoseconds(coarse) <= nanoseconds(start));
+    return nanoseconds(start);
+}
+
+/// Empty if a file changed while it was being compiled, since the compiler may have read either version.
+std::optional<std::string> record(const format::Compilation& compilation, const Roots& roots, int64_t started) {
+    Fingerprints inputs;
+    const auto add = [&](const std::string& path, bool by_contents) {
+        const std::string name = roots.portable(path);
+        if (!inputs.contains(name)) inputs[name] = (by_contents || name[0] != '/' ? contents_fingerprint : stamp)(path);
+        struct stat status{};
+        return stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || nanoseconds(status.st_ctim) <= started;
+    };
+    std::vector<std::string> files;
+    for (const std::string& path : compilation.files) {
+        files.push_back(roots.portable(path));
+        if (!add(path, true) || inputs[files.back()].empty()) return {};
+    }
+    for (const std::string& path : compilation.consulted) {
+        if (!add(path, false)) return {};
+    }
+    const std::string image = format::serialize(compilation.image);
+    return encode({{"inputs", inputs},
+                   {"image", json::binary({image.begin(), image.end()})},
+                   {"warnings", compilation.warnings},
+                   {"report", compilation.report},
+                   {"statistics", compilation.statistics},
+                   {"files", files},
+                   {"roots", roots.spellings()}});
+}
+
+}  // namespace
+
+format::Compilation compile(const format::Request& request) {
+    const Store store;
+    const auto source = request.text ? request.text : read_file(request.path);
+    if (!store.usable() || !source) return compiler().compile(request);
+
+    const Roots roots(request);
+    const std::string name = entry_name(request, roots, *source);
+    if (const auto body = store.read(name)) {
+        if (auto compilation = restore(*body, roots)) return std::move(*compilation);
+    }
+    const int64_t started = start_time();
+    format::Compilation compilation = compiler().compile(request);
+    if (const auto body = record(compilation, roots, started)) store.write(name, *body);
+    return compilation;
+}
+
+std::vector<format::DeclaredParameter> declared_parameters(const format::Request& request) {
+    return compiler().declared_parameters(request);
+}
+
+}  // namespace cgc::cache

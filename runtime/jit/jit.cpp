@@ -1,0 +1,76 @@
+#include <cgc/jit.hpp>
+
+#include "runtime/core/c_api.hpp"
+#include "runtime/jit/cache.hpp"
+
+namespace cgc {
+namespace {
+
+Program compile(format::Request request, const JitOptions& options) {
+    for (const auto& [name, value] : options.values) request.values[name] = value.text;
+    request.graph = options.graph;
+    request.include_directories = options.include_directories;
+    request.definitions = options.definitions;
+    request.architectures = options.architectures;
+    request.level = options.level;
+    request.alignment = options.alignment;
+    request.fmad = options.fmad;
+    request.fast_math = options.fast_math;
+    request.line_info = options.line_info;
+    if (options.level < 0 || options.level > 2) throw Error(Error::Kind::usage, "the level must be 0, 1 or 2");
+    if (options.alignment == 0 || 256 % options.alignment != 0) {
+        throw Error(Error::Kind::usage, "the alignment must be a power of two, up to 256");
+    }
+    if (request.architectures.empty()) {
+        if (const auto gpu = Device::find_gpu()) request.architectures = {std::to_string(gpu->architecture)};
+    }
+    format::Compilation compilation = cache::compile(request);
+    if (options.warn && !compilation.warnings.empty()) options.warn(compilation.warnings);
+    return Program(std::move(compilation.image));
+}
+
+std::vector<std::string> strings(const char* const* list) {
+    std::vector<std::string> copied;
+    while (list && *list) copied.emplace_back(*list++);
+    return copied;
+}
+
+JitOptions from_c(const cgc_jit_options* given) {
+    if (!given) return {};
+    JitOptions options{.graph = given->graph ? given->graph : "",
+                       .include_directories = strings(given->include_directories),
+                       .definitions = strings(given->definitions),
+                       .architectures = strings(given->architectures),
+                       .level = given->level,
+                       .alignment = given->alignment,
+                       .fmad = given->fmad != 0,
+                       .fast_math = given->fast_math != 0,
+                       .line_info = given->line_info != 0};
+    for (const std::string& value : strings(given->values)) {
+        const size_t equals = value.find('=');
+        if (equals == std::string::npos) throw Error(Error::Kind::usage, "expected NAME=VALUE, not '" + value + "'");
+        options.values.insert_or_assign(value.substr(0, equals), value.substr(equals + 1));
+    }
+    return options;
+}
+
+}  // namespace
+
+Program jit(const std::string& path, const JitOptions& options) { return compile({.path = path}, options); }
+
+Program jit_source(const JitSource& source, const JitOptions& options) {
+    return compile({.path = source.file, .text = std::string(source.text), .first_line = source.line}, options);
+}
+
+}  // namespace cgc
+
+cgc_status cgc_jit(const char* path, const cgc_jit_options* options, cgc_program** program) {
+    return cgc::core::create(program, [&] { return cgc::jit(cgc::core::given(path), cgc::from_c(options)); });
+}
+
+cgc_status cgc_jit_source(const char* text, const char* file, uint32_t line, const cgc_jit_options* options,
+                          cgc_program** program) {
+    return cgc::core::create(program, [&] {
+        return cgc::jit_source({cgc::core::given(text), cgc::core::given(file), line}, cgc::from_c(options));
+    });
+}
