@@ -1,7 +1,9 @@
-// The program as the elaborator leaves it: lists of nodes that mean what running them in order would mean.
+// The graph that the elaborator makes and the passes rewrite. A list of nodes always means what running them in
+// that order would mean; once it is scheduled, `dependencies` say which part of the order is needed.
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <string>
 #include <variant>
@@ -10,6 +12,11 @@
 #include "compiler/ir/expr.hpp"
 #include "compiler/kernels/unit.hpp"
 #include "runtime/format/image.hpp"
+
+namespace cgc::kernels {
+struct Footprint;
+struct Summary;
+}  // namespace cgc::kernels
 
 namespace cgc::ir {
 
@@ -24,6 +31,7 @@ enum class BufferKind {
     state,
     host_temporary,
     variable,  ///< `symbol` in unit `index`.
+    token,  ///< Not memory that the graph can address, but something whose uses must be ordered.
 };
 
 struct Buffer {
@@ -38,6 +46,9 @@ struct Buffer {
     bool is_constant_memory = false;
     RegionId region = 0;  ///< Where it is declared: a temporary doesn't outlive one run of that list.
     SourceRange declaration;
+
+    bool escapes = false;  ///< Its address may be stored where the analysis can't follow it.
+    std::optional<uint64_t> offset;  ///< Its place in its arena, once it has one.
 };
 
 /// The statement that some work comes from.
@@ -78,6 +89,7 @@ struct Launch {
     uint32_t shared_bytes = 0;
     std::vector<Argument> arguments;
     std::optional<Reduction> reduction;
+    std::shared_ptr<const kernels::Footprint> footprint;
 };
 
 /// One thread evaluates every pointer and value, and only then stores them all.
@@ -132,14 +144,63 @@ struct Conditional {
     std::optional<uint64_t> trip_count;
 };
 
+/// Launches of independent threads as one kernel that runs, for each element, that element's thread of each.
+struct Elementwise {
+    /// Bytes `base + offset + stride * e` onwards of a buffer, which only element e's threads touch.
+    struct Lane {
+        BufferId buffer = 0;
+        Expr base;
+        int64_t offset = 0;
+        uint32_t stride = 0;
+        uint32_t alignment = 1;  ///< Of element 0.
+        bool loads = false;
+        bool stores = false;
+        bool is_register = false;  ///< It never needs memory.
+    };
+    /// Where a reduction's blocks meet.
+    struct Scratch {
+        BufferId partials = 0;
+        BufferId ticket = 0;
+    };
+
+    std::vector<Node> parts;  ///< Each a Launch.
+    Expr count;               ///< The most elements that any part has.
+    std::vector<Lane> lanes;
+    std::optional<Scratch> scratch;
+    uint32_t threads = 256;  ///< In a block.
+    uint32_t width = 1;      ///< Neighbouring elements that a thread takes together.
+    uint32_t rounds = 1;     ///< Times that it does so, a block's worth apart.
+};
+
+/// Elementwise nodes that don't depend on each other, as one kernel in which each has its own blocks.
+struct Batch {
+    std::vector<Node> members;
+};
+
+/// Steps, device loops among them, as one kernel whose threads all meet between one step and the next.
+struct Resident {
+    enum class Team { block, cluster, grid };
+
+    Region steps;
+    Team team = Team::block;
+    uint32_t blocks = 1;
+    uint32_t threads = 256;
+    BufferId barrier = 0;  ///< A grid's.
+};
+
 struct Node {
-    std::variant<Launch, Assign, Copy, Fill, ExternCall, Conditional> work;
+    std::variant<Launch, Assign, Copy, Fill, ExternCall, Conditional, Elementwise, Batch, Resident> work;
     Origin origin;
+    std::vector<Origin> absorbed;  ///< Other statements whose scalar work it does.
+    std::vector<format::Effect> effects;
+    std::vector<format::Dependency> dependencies;
+    std::string why_apart;  ///< Why it wasn't fused with the launch that it depends on.
 };
 
 struct KernelRef {
     uint32_t unit = 0;
     const kernels::Kernel* kernel = nullptr;
+    std::shared_ptr<const kernels::Summary> summary;
 };
 
 struct Requirement {
@@ -164,6 +225,9 @@ struct Graph {
     std::vector<Requirement> requirements;
     uint32_t condition_count = 0;
     Region body;
+
+    bool is_scheduled = false;
+    std::map<std::string, uint64_t> statistics;
 };
 
 }  // namespace cgc::ir

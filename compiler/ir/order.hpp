@@ -1,0 +1,66 @@
+// Which nodes of one list must come before which, in time and memory that grow with the list.
+#pragma once
+
+#include <map>
+#include <span>
+#include <unordered_map>
+
+#include "compiler/ir/graph.hpp"
+
+namespace cgc::ir {
+
+using format::Effect;
+
+inline bool conflict(const Effect& a, const Effect& b) {
+    return a.buffer == b.buffer && (a.writes || b.writes) && a.begin < b.end && b.begin < a.end;
+}
+
+/// One effect of each list that conflict, or nulls.
+std::pair<const Effect*, const Effect*> find_conflict(std::span<const Effect> a, std::span<const Effect> b);
+
+/// Sorts effects and joins those that meet.
+void normalise(std::vector<Effect>& effects);
+
+/// Remembers, for every byte, its last writer and its readers since.
+class History {
+public:
+    /// Adds the next node. Gives, in order, earlier nodes that it conflicts with: enough that all others follow.
+    std::vector<uint32_t> add(uint32_t node, std::span<const Effect> effects);
+
+private:
+    struct Run {
+        std::optional<uint32_t> writer;
+        std::vector<uint32_t> readers;
+    };
+    /// Each run of bytes lasts until the next one's key.
+    using Runs = std::map<uint64_t, Run>;
+
+    std::pair<Runs::iterator, Runs::iterator> runs_of(const Effect& effect);
+
+    std::unordered_map<BufferId, Runs> buffers_;
+};
+
+/// Paths through a list's edges. Far back in a wide graph it may not know of one, which is always safe.
+class Ancestry {
+public:
+    Ancestry() = default;
+    explicit Ancestry(const std::vector<Node>& nodes);
+
+    /// Adds the next node, and gives those of `parents` (sorted) that no other leads to.
+    std::vector<uint32_t> add(const std::vector<uint32_t>& parents);
+    bool precedes(uint32_t earlier, uint32_t later) const;
+
+private:
+    /// Words of bits: ones below `full_words`, then unknown, then `words` from `first_word`.
+    struct Ancestors {
+        uint32_t full_words = 0;
+        uint32_t first_word = 0;
+        std::vector<uint64_t> words;
+        std::vector<uint32_t> parents;
+
+        bool has(uint32_t node) const;
+    };
+    std::vector<Ancestors> nodes_;
+};
+
+}  // namespace cgc::ir

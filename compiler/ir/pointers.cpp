@@ -1,0 +1,69 @@
+#include "compiler/ir/pointers.hpp"
+
+#include "compiler/ir/walk.hpp"
+
+namespace cgc::ir {
+
+bool Targets::merge(const Targets& other) {
+    const auto before = std::pair(buffers.size(), is_unknown);
+    buffers.insert(other.buffers.begin(), other.buffers.end());
+    is_unknown |= other.is_unknown;
+    return before != std::pair(buffers.size(), is_unknown);
+}
+
+std::optional<BufferId> slot_at(const Graph& graph, Expr pointer) {
+    ExprNode node = graph.exprs[pointer];
+    if (node.op == Op::add) node = graph.exprs[node.operands[0]];
+    const bool is_slot = node.op == Op::address && graph.buffers[node.index].kind == BufferKind::slot;
+    return is_slot ? std::optional(node.index) : std::nullopt;
+}
+
+Pointers::Pointers(const Graph& graph) : graph_(graph) {
+    std::vector<std::pair<BufferId, Expr>> stores;
+    for_each_node(graph.body, [&](const Node& node) {
+        if (const auto* assign = std::get_if<Assign>(&node.work)) {
+            for (const auto& [pointer, value] : assign->stores) {
+                if (const std::optional<BufferId> slot = slot_at(graph, pointer)) stores.emplace_back(*slot, value);
+            }
+        }
+        const auto* launch = std::get_if<Launch>(&node.work);
+        if (launch && launch->reduction) slots_[launch->reduction->result].is_unknown = true;
+    });
+    for (bool grew = true; std::exchange(grew, false);) {
+        for (const auto& [slot, value] : stores) {
+            const Targets stored = targets(value);
+            grew |= slots_[slot].merge(stored);
+        }
+    }
+}
+
+void Pointers::collect(Expr value, bool is_pointer, boost::container::flat_set<std::pair<Expr, bool>>& seen, Targets& found) const {
+    const ExprNode node = graph_.exprs[value];
+    if (node.type == ScalarType::boolean || !seen.emplace(value, is_pointer).second) return;
+    if (node.op == Op::address) {
+        found.buffers.insert(node.index);
+    } else if (node.op == Op::constant) {
+        found.is_unknown |= is_pointer && node.immediate != 0;
+    } else if (node.op == Op::load && slot_at(graph_, node.operands[0])) {
+        const auto slot = slots_.find(*slot_at(graph_, node.operands[0]));
+        if (slot != slots_.end()) found.merge({slot->second.buffers, is_pointer && slot->second.is_unknown});
+    } else if (node.op <= Op::load) {
+        found.is_unknown |= is_pointer;
+    } else {
+        const bool is_offset = node.op == Op::add && node.type == ScalarType::u64;
+        for (int i = 0; i < format::operand_count(node.op, node.index); ++i) {
+            collect(node.operands[i], is_pointer && !(is_offset && i == 1), seen, found);
+        }
+    }
+}
+
+Targets Pointers::targets(Expr pointer) const {
+    Targets found;
+    boost::container::flat_set<std::pair<Expr, bool>> seen;
+    collect(pointer, true, seen, found);
+    return found;
+}
+
+Targets Pointers::addresses_in(Expr value) const { return {targets(value).buffers}; }
+
+}  // namespace cgc::ir

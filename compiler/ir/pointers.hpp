@@ -1,0 +1,37 @@
+#pragma once
+
+#include <boost/container/flat_set.hpp>
+
+#include "compiler/ir/graph.hpp"
+
+namespace cgc::ir {
+
+/// The buffers that a pointer may point into. None, for a null pointer.
+struct Targets {
+    boost::container::flat_set<BufferId> buffers;
+    bool is_unknown = false;  ///< Also anything that escapes.
+
+    /// Whether it grew.
+    bool merge(const Targets& other);
+};
+
+/// Follows pointers through the slots that carry them round loops and out of branches.
+class Pointers {
+public:
+    explicit Pointers(const Graph& graph);
+
+    Targets targets(Expr pointer) const;
+    /// The buffers whose addresses go into a value of any type.
+    Targets addresses_in(Expr value) const;
+
+private:
+    void collect(Expr value, bool is_pointer, boost::container::flat_set<std::pair<Expr, bool>>& seen, Targets& found) const;
+
+    const Graph& graph_;
+    std::unordered_map<BufferId, Targets> slots_;
+};
+
+/// The slot that a pointer points into, if it does.
+std::optional<BufferId> slot_at(const Graph& graph, Expr pointer);
+
+}  // namespace cgc::ir

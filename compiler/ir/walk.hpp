@@ -1,0 +1,69 @@
+// Ways through a graph's nested nodes. Each takes a const or a mutable graph.
+#pragma once
+
+#include "compiler/ir/graph.hpp"
+
+namespace cgc::ir {
+
+template <class... Cases>
+struct Overloaded : Cases... {
+    using Cases::operator()...;
+};
+template <class... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+/// Calls `visit` on each list of nodes directly inside a node.
+template <class NodeType, class Visit>
+void for_each_list(NodeType& node, Visit&& visit) {
+    if (auto* conditional = std::get_if<Conditional>(&node.work)) {
+        for (auto& body : conditional->bodies) visit(body.nodes);
+    }
+    if (auto* group = std::get_if<Elementwise>(&node.work)) visit(group->parts);
+    if (auto* batch = std::get_if<Batch>(&node.work)) visit(batch->members);
+    if (auto* resident = std::get_if<Resident>(&node.work)) visit(resident->steps.nodes);
+}
+
+/// Visits a node and all those inside it, the inner ones first.
+template <class NodeType, class Visit>
+void for_each_within(NodeType& node, Visit&& visit) {
+    for_each_list(node, [&](auto& nodes) {
+        for (auto& inner : nodes) for_each_within(inner, visit);
+    });
+    visit(node);
+}
+
+template <class RegionType, class Visit>
+void for_each_node(RegionType& region, Visit&& visit) {
+    for (auto& node : region.nodes) for_each_within(node, visit);
+}
+
+/// Visits the lists that become CUDA graphs, the inner ones first.
+template <class RegionType, class Visit>
+void for_each_region(RegionType& region, Visit&& visit) {
+    for (auto& node : region.nodes) {
+        if (auto* conditional = std::get_if<Conditional>(&node.work)) {
+            for (auto& body : conditional->bodies) for_each_region(body, visit);
+        }
+    }
+    visit(region);
+}
+
+/// Visits the expressions that the device evaluates for a Launch or an Assign.
+template <class NodeType, class Visit>
+void for_each_operand(NodeType& node, Visit&& visit) {
+    if (auto* launch = std::get_if<Launch>(&node.work)) {
+        for (auto& argument : launch->arguments) {
+            for (auto& field : argument.fields) visit(field.value);
+        }
+        if (launch->reduction) visit(launch->reduction->count);
+    }
+    if (auto* assign = std::get_if<Assign>(&node.work)) {
+        for (auto& store : assign->stores) {
+            visit(store.pointer);
+            visit(store.value);
+        }
+        for (auto& decision : assign->decisions) visit(decision.value);
+    }
+}
+
+}  // namespace cgc::ir

@@ -1,0 +1,493 @@
+#include "compiler/kernels/effects/evaluator.hpp"
+
+#include <bit>
+
+namespace cgc::kernels {
+namespace {
+
+using ir::Op;
+using ir::ScalarType;
+
+constexpr Wide infinity = Interval::infinity;
+constexpr Interval at_least_zero{0, infinity};
+/// Deeper terms count as unknown, which keeps the stack small.
+constexpr int deepest = 200;
+
+Wide wrapped(Wide value, int bits) {
+    const Wide modulus = Wide{1} << bits;
+    return value - ir::floor_div(value + modulus / 2, modulus) * modulus;
+}
+
+/// The same modulo 2^bits, with the smallest coefficients.
+Linear wrapped(const Linear& form, int bits) {
+    Linear result{wrapped(form.constant, bits)};
+    for (const auto& [atom, factor] : form.terms) {
+        if (const Wide small = wrapped(factor, bits); small != 0) result.terms.emplace_back(atom, small);
+    }
+    return result;
+}
+
+/// `form` as divisor * first + second, with all that the divisor divides in the first.
+std::pair<Linear, Linear> split(const Linear& form, Wide divisor) {
+    Linear whole{ir::floor_div(form.constant, divisor)};
+    for (const auto& [atom, factor] : form.terms) {
+        if (factor % divisor == 0) whole.terms.emplace_back(atom, factor / divisor);
+    }
+    return {whole, add_multiple(form, whole, -divisor)};
+}
+
+Wide power_above(Wide value) { return Wide{1} << std::bit_width(static_cast<uint64_t>(value)); }
+
+}  // namespace
+
+Evaluator::Evaluator(Binding& binding) : binding_(&binding) {
+    for (const uint32_t threads : binding.launch.block) facts.add({{0, threads - 1}});
+    for (const ir::Expr blocks : binding.launch.grid) {
+        facts.add({{0, std::clamp<Wide>(binding.graph.exprs.range(blocks).high, 1, INT32_MAX) - 1}});
+    }
+}
+
+Linear Evaluator::global_index(int axis) const {
+    return facts.settled(add_multiple(Linear::of(axis), Linear::of(3 + axis), binding_->launch.block[axis]));
+}
+
+Linear Evaluator::value(TermId id) {
+    if (const auto known = values_.find(id); known != values_.end()) return facts.settled(known->second);
+    const int bits = term(id).bits;
+    ++depth_;
+    const Linear form = depth_ > deepest ? fresh(Interval::of_bits(bits, bits > 1)) : facts.settled(compute(id));
+    --depth_;
+    return values_[id] = bits > 1 ? wrapped(form, bits) : form;
+}
+
+std::optional<Linear> Evaluator::within_type(const Linear& form, int bits, bool is_signed) const {
+    const Interval type = Interval::of_bits(bits, is_signed), range = facts.bounds(form);
+    if (range.low <= -infinity || range.high >= infinity) return std::nullopt;
+    const Wide shift = ir::floor_div(range.low - type.low, Wide{1} << bits) * (Wide{1} << bits);
+    return range.high - shift <= type.high ? std::optional(form - Linear{shift}) : std::nullopt;
+}
+
+Linear Evaluator::exact(TermId id, bool is_signed) {
+    const int bits = term(id).bits;
+    if (const std::optional<Linear> form = within_type(value(id), bits, is_signed)) return *form;
+    if (const auto other = readings_.find({id, !is_signed}); other != readings_.end()) {
+        if (const std::optional<Linear> form = within_type(other->second, bits, is_signed)) return *form;
+    }
+    const auto [reading, is_new] = readings_.try_emplace({id, is_signed});
+    if (is_new) reading->second = fresh(Interval::of_bits(bits, is_signed));
+    return reading->second;
+}
+
+Linear Evaluator::compute(TermId id) {
+    const Term& node = term(id);
+    const auto [a, b, c] = node.operands;
+    if (node.bits == 1 && node.op != TermOp::truncate) {
+        const std::optional<bool> truth = decide(id);
+        return truth ? Linear{*truth} : fresh({0, 1});
+    }
+    switch (node.op) {
+        case TermOp::constant: return {node.value};
+        case TermOp::index:
+            if (node.value < index_atom_count) return Linear::of(node.value);
+            return node.value < 9 ? Linear{binding_->launch.block[node.value % 3]} : exact(binding_->launch.grid[node.value % 3]);
+        case TermOp::argument: return argument(node);
+        case TermOp::variable: return Linear::of(facts.add({.range = {0, Wide{1} << 62}, .is_base = true}));
+        case TermOp::add: return value(a) + value(b);
+        case TermOp::subtract: return value(a) - value(b);
+        case TermOp::multiply: {
+            const Linear left = value(a);
+            return product(left, value(b));
+        }
+        case TermOp::shift_left: {
+            const Interval count = facts.bounds(value(b));
+            if (!Interval{0, node.bits - 1}.contains(count)) break;
+            const Linear scale = count.is_point() ? Linear{Wide{1} << count.low} : fresh({Wide{1} << count.low, Wide{1} << count.high});
+            return product(value(a), scale);
+        }
+        case TermOp::unsigned_divide:
+        case TermOp::unsigned_shift_right: return division(node, false, false);
+        case TermOp::signed_divide:
+        case TermOp::signed_shift_right: return division(node, true, false);
+        case TermOp::unsigned_remainder: return division(node, false, true);
+        case TermOp::signed_remainder: return division(node, true, true);
+        case TermOp::bit_and:
+        case TermOp::bit_or:
+        case TermOp::bit_xor: return bitwise(node);
+        case TermOp::zero_extend: return exact(a, false);
+        case TermOp::sign_extend: return exact(a, true);
+        case TermOp::truncate: return value(a);
+        case TermOp::unsigned_min:
+        case TermOp::unsigned_max:
+        case TermOp::signed_min:
+        case TermOp::signed_max: {
+            const bool is_signed = node.op == TermOp::signed_min || node.op == TermOp::signed_max;
+            const bool is_min = node.op == TermOp::signed_min || node.op == TermOp::unsigned_min;
+            const Linear left = exact(a, is_signed), right = exact(b, is_signed);
+            const Interval difference = facts.bounds(left - right), x = facts.bounds(left), y = facts.bounds(right);
+            if (difference.high <= 0) return is_min ? left : right;
+            if (difference.low >= 0) return is_min ? right : left;
+            return fresh(is_min ? Interval{std::min(x.low, y.low), std::min(x.high, y.high)} : Interval{std::max(x.low, y.low), std::max(x.high, y.high)});
+        }
+        case TermOp::select: return choice(node);
+        case TermOp::induction: return counter(id);
+        default: break;
+    }
+    return fresh(Interval::of_bits(node.bits, true));
+}
+
+Linear Evaluator::argument(const Term& node) {
+    const std::vector<ir::Argument>& arguments = binding_->launch.arguments;
+    if (static_cast<size_t>(node.value) < arguments.size()) {
+        for (const auto& [offset, expr] : arguments[node.value].fields) {
+            const ScalarType type = binding_->graph.exprs.type(expr);
+            if (offset == node.detail && 8 * format::size_of(type) == node.bits && !format::is_floating(type)) return exact(expr);
+        }
+    }
+    return fresh(Interval::of_bits(node.bits, true));
+}
+
+Linear Evaluator::base_of(ir::BufferId id) {
+    ir::Graph& graph = binding_->graph;
+    const ir::Buffer& buffer = graph.buffers[id];
+    // An empty array may be bound to a null pointer.
+    const bool may_be_null = buffer.bytes == 0 || (buffer.kind == ir::BufferKind::argument &&
+        std::ranges::any_of(graph.parameters[buffer.index].extents, [&](ir::Expr extent) { return graph.exprs.range(extent).low <= 0; }));
+    return Linear::of(facts.add({.range = {may_be_null ? 0 : 1, Wide{1} << 62}, .is_base = true}));
+}
+
+Linear Evaluator::uniform_atom(ir::Expr expr) {
+    ir::ExprPool& exprs = binding_->graph.exprs;
+    const Interval range = exprs.range(expr);
+    if (!Interval::of_type(ScalarType::i64).contains(range)) return fresh(range);
+    const ir::Expr wide = exprs.convert(expr, ScalarType::i64);
+    if (const auto known = exprs_.find(wide); known != exprs_.end()) return known->second;
+    return exprs_[wide] = Linear::of(facts.add({range, wide}));
+}
+
+Linear Evaluator::exact(ir::Expr expr) {
+    ir::ExprPool& exprs = binding_->graph.exprs;
+    if (exprs.as_integer(expr)) return {exprs.range(expr).low};
+    if (const auto known = exprs_.find(expr); known != exprs_.end()) return known->second;
+    const ir::ExprNode node = exprs[expr];
+    const auto [a, b, c] = node.operands;
+    std::optional<Linear> form;
+    if (++depth_ > deepest) {
+    } else if (node.op == Op::address) {
+        form = base_of(node.index);
+    } else if (const std::optional<ir::BufferOffset> place = exprs.split(expr)) {
+        // Addresses don't wrap.
+        const Linear base = exact(exprs.address(place->buffer));
+        form = base + exact(place->offset);
+    } else {
+        const bool is_arithmetic = node.op == Op::add || node.op == Op::subtract || node.op == Op::multiply || node.op == Op::divide;
+        if (node.op == Op::convert && !format::is_floating(exprs.type(a)) && node.type != ScalarType::boolean) form = exact(a);
+        if (is_arithmetic) {
+            const Linear left = exact(a), right = exact(b);
+            if (node.op == Op::add || node.op == Op::subtract) form = add_multiple(left, right, node.op == Op::add ? 1 : -1);
+            if (node.op == Op::multiply && (left.is_constant() || right.is_constant())) form = product(left, right);
+            if (node.op == Op::divide && right.is_constant() && right.constant > 0 && facts.bounds(left).low >= 0) form = quotient(left, right);
+        }
+        if (form) form = within_type(*form, 8 * format::size_of(node.type), format::is_signed(node.type));
+    }
+    --depth_;
+    const Linear result = form ? *form : uniform_atom(expr);
+    return exprs_[expr] = result;
+}
+
+std::optional<ir::Expr> Evaluator::uniform(const Linear& form) {
+    ir::ExprPool& exprs = binding_->graph.exprs;
+    // Judged without this evaluator's assumptions, since the value is used outside them.
+    Interval range = Interval::point(form.constant);
+    ir::Expr sum = exprs.integer(0);
+    for (const auto& [atom, factor] : form.terms) {
+        const std::optional<ir::Expr> value = facts[atom].uniform;
+        if (!value) return std::nullopt;
+        range = range + exprs.range(*value) * Interval::point(factor);
+        sum = exprs.binary(Op::add, sum, exprs.binary(Op::multiply, *value, exprs.integer(static_cast<int64_t>(factor))));
+    }
+    if (!Interval::of_type(ScalarType::i64).contains(range)) return std::nullopt;
+    return exprs.binary(Op::add, sum, exprs.integer(static_cast<int64_t>(form.constant)));
+}
+
+Linear Evaluator::product(const Linear& a, const Linear& b) {
+    const auto scaled = [](const Linear& form, Wide factor) { return wrapped(form, 64) * wrapped(factor, 64); };
+    if (a.is_constant() || b.is_constant()) return wrapped(a.is_constant() ? scaled(b, a.constant) : scaled(a, b.constant), 64);
+    for (const Derived& known : derived_) {
+        const bool same = (known.left == a && known.right == b) || (known.left == b && known.right == a);
+        if (known.op == TermOp::multiply && same) return known.result;
+    }
+    const Interval range = facts.bounds(a) * facts.bounds(b);
+    const std::optional<ir::Expr> left = uniform(a), right = uniform(b);
+    const bool is_uniform = left && right && Interval::of_type(ScalarType::i64).contains(range);
+    const Linear result = is_uniform ? uniform_atom(binding_->graph.exprs.binary(Op::multiply, *left, *right)) : fresh(range);
+    derived_.push_back({TermOp::multiply, a, b, result});
+    return result;
+}
+
+/// For a >= 0 and b > 0.
+Linear Evaluator::quotient(const Linear& a, const Linear& b) {
+    if (b.is_constant()) {
+        const auto [whole, rest] = split(a, b.constant);
+        const Interval left_over = facts.bounds(rest);
+        const Wide carry = ir::floor_div(left_over.low, b.constant);
+        if (carry == ir::floor_div(left_over.high, b.constant)) return whole + Linear{carry};
+    }
+    for (const Derived& known : derived_) {
+        if (known.op == TermOp::unsigned_divide && known.left == a && known.right == b) return known.result;
+    }
+    const std::optional<ir::Expr> top = uniform(a), bottom = uniform(b);
+    const Interval divisor = facts.bounds(b).intersect({1, infinity}), range = facts.bounds(a) / divisor;
+    const Linear result = top && bottom ? uniform_atom(binding_->graph.exprs.binary(Op::divide, *top, *bottom)) : fresh(range);
+    derived_.push_back({TermOp::unsigned_divide, a, b, result});
+    if (b.is_constant() && b.constant > INT64_MAX) return result;
+    facts.assume(a - product(result, b), {0, divisor.high - 1});
+    return result;
+}
+
+Linear Evaluator::division(const Term& node, bool is_signed, bool wants_remainder) {
+    const Linear a = exact(node.operands[0], is_signed);
+    Linear b = exact(node.operands[1], is_signed);
+    const bool is_shift = node.op == TermOp::unsigned_shift_right || node.op == TermOp::signed_shift_right;
+    const Interval top = facts.bounds(a);
+    if (is_shift) {
+        const bool is_known = b.is_constant() && Interval{0, node.bits - 1}.contains(b.constant);
+        if (!is_known) return fresh(top.hull(Interval::point(0)));
+        if (top.low < 0) return fresh({top.low >> b.constant, top.high >> b.constant});
+        b = {Wide{1} << b.constant};
+    }
+    const Interval bottom = facts.bounds(b);
+    // Dividing by zero doesn't trap on the device, and gives any value.
+    if (bottom.contains(0)) return fresh(Interval::of_bits(node.bits, is_signed));
+    if (top.low < 0 || bottom.low < 0) return fresh(wants_remainder ? top % bottom : top / bottom);
+    const Linear whole = quotient(a, b);
+    return wants_remainder ? a - product(whole, b) : whole;
+}
+
+Linear Evaluator::bitwise(const Term& node) {
+    TermId left = node.operands[0], right = node.operands[1];
+    if (facts.bounds(value(right)).high - facts.bounds(value(right)).low > facts.bounds(value(left)).high - facts.bounds(value(left)).low) {
+        std::swap(left, right);
+    }
+    const Linear a = value(left), b = value(right);
+    const Interval x = facts.bounds(a), y = facts.bounds(b);
+    if (a.is_constant() && b.is_constant()) {
+        if (node.op == TermOp::bit_and) return {a.constant & b.constant};
+        return {node.op == TermOp::bit_or ? a.constant | b.constant : a.constant ^ b.constant};
+    }
+    const bool is_natural = Interval{0, INT64_MAX}.contains(x), has_small_mask = Interval{0, INT32_MAX}.contains(y);
+    if (node.op == TermOp::bit_and) {
+        const Wide step = b.constant >= 0 ? b.constant + 1 : -b.constant;
+        if (b.is_constant() && is_natural && (step & (step - 1)) == 0) {
+            const Linear rounded = quotient(a, {step}) * step;
+            return b.constant >= 0 ? a - rounded : rounded;
+        }
+        if (y.low >= 0 && y.high < infinity) return fresh({0, is_natural ? std::min(x.high, y.high) : y.high});
+        if (is_natural) return fresh({0, x.high});
+    } else if (has_small_mask) {
+        // Only the low bits change: keep the rest of the form, from the first place where it splits cleanly.
+        for (Wide step = power_above(y.high); step <= Wide{1} << 62; step *= 2) {
+            const auto [high, low] = split(a, step);
+            if (low == Linear{}) return a + b;
+            if (Interval{0, step - 1}.contains(facts.bounds(low))) return high * step + fresh({0, step - 1});
+        }
+    }
+    return fresh(Interval::of_bits(node.bits, true));
+}
+
+Linear Evaluator::choice(const Term& node) {
+    const auto [truth, if_true, if_false] = node.operands;
+    if (const std::optional<bool> decided = decide(truth)) return value(*decided ? if_true : if_false);
+    const Linear a = value(if_true), b = value(if_false);
+    if (a == b) return a;
+    Linear shared;
+    for (const auto& [atom, factor] : a.terms) {
+        if (facts[atom].is_base && b.coefficient(atom) == factor) shared.terms.emplace_back(atom, factor);
+    }
+    // A clamp is only tight when each arm is bounded under its own condition.
+    const auto arm_bounds = [&](const Linear& arm, bool holds) {
+        if (term(truth).op == TermOp::select || depth_ > deepest / 4) return facts.bounds(arm - shared);
+        Evaluator inside = *this;
+        inside.assume(truth, holds);
+        return (inside.facts.contradictory() ? facts : inside.facts).bounds(arm - shared);
+    };
+    return shared + fresh(arm_bounds(a, true).hull(arm_bounds(b, false)));
+}
+
+Linear Evaluator::counter(TermId id) {
+    const Term& node = term(id);
+    if (loop_being_bounded_ == node.value) return fresh(Interval::of_bits(node.bits, true));
+    const Linear start = value(node.operands[0]);
+    if (first_trips_) return start;
+    const Binding::LoopBounds& bounds = loop_bounds(node.value);
+    const auto [trip, is_new] = trips_.try_emplace(node.value);
+    if (is_new) trip->second = facts.add({{0, bounds.trips}});
+    const Linear count = Linear::of(trip->second);
+
+    const auto range = bounds.counters.find(id);
+    if (range == bounds.counters.end() || decide(node.detail) != true) return start + product(value(node.operands[1]), count);
+    // This counter never wraps, so the form is exact.
+    const Linear form = exact(node.operands[0], range->second.high <= Interval::of_bits(node.bits, true).high) + product(exact(node.operands[1], true), count);
+    facts.assume(form, range->second);
+    return form;
+}
+
+/// Bounds the trips by a counter that moves one way and that the loop's own condition keeps from wrapping.
+const Binding::LoopBounds& Evaluator::loop_bounds(int64_t loop) {
+    if (const auto known = binding_->loops.find(loop); known != binding_->loops.end()) return known->second;
+    Binding::LoopBounds bounds;
+    for (const TermId id : binding_->summary.counters) {
+        const Term& node = term(id);
+        for (const bool is_signed : {true, false}) {
+            if (node.value != loop || bounds.counters.contains(id)) continue;
+            // Not a copy of this one, whose assumptions may hold on one trip only.
+            Evaluator any_trip(*binding_);
+            any_trip.loop_being_bounded_ = loop;
+            any_trip.assume(node.detail);
+            const Interval type = Interval::of_bits(node.bits, is_signed);
+            const Interval start = any_trip.facts.bounds(any_trip.exact(node.operands[0], is_signed));
+            const Interval step = any_trip.facts.bounds(any_trip.exact(node.operands[1], true));
+            if (step.contains(0)) continue;
+            // Until it wraps, the counter is on one side of its start.
+            const Linear free = any_trip.fresh(step.low > 0 ? Interval{start.low, type.high} : Interval{type.low, start.high});
+            any_trip.values_[id] = free;
+            any_trip.assume(node.operands[2]);
+            const Interval next = any_trip.facts.bounds(free) + step;
+            if (any_trip.facts.contradictory()) bounds.trips = 0;
+            if (any_trip.facts.contradictory() || !type.contains(next)) continue;
+            const Interval going_on = any_trip.facts.bounds(free);
+            const Wide trips = step.low > 0 ? (going_on.high - start.low) / step.low : (going_on.low - start.high) / step.high;
+            bounds.trips = std::min(bounds.trips, trips + 1);
+            bounds.counters[id] = start.hull(next);
+        }
+    }
+    return binding_->loops[loop] = std::move(bounds);
+}
+
+void Evaluator::assume(TermId truth, bool holds) {
+    for (std::vector<std::pair<TermId, bool>> pending{{truth, holds}}; !pending.empty() && !facts.contradictory();) {
+        const auto [id, wanted] = pending.back();
+        pending.pop_back();
+        const auto [earlier, is_new] = assumed_.try_emplace(id, wanted);
+        if (earlier->second != wanted) facts.contradict();
+        if (!is_new) continue;
+        const Term& node = term(id);
+        auto [a, b, c] = node.operands;
+        TermOp op = node.op;
+        if (op == TermOp::select && term(c).op == TermOp::constant && term(c).value == 0) op = TermOp::bit_and;
+        if (op == TermOp::select && term(b).op == TermOp::constant && term(b).value != 0) op = TermOp::bit_or, b = c;
+
+        if (op == TermOp::logical_not) {
+            pending.emplace_back(a, !wanted);
+        } else if (op == TermOp::bit_xor && term(b).op == TermOp::constant) {
+            pending.emplace_back(a, wanted != (term(b).value != 0));
+        } else if (op == (wanted ? TermOp::bit_and : TermOp::bit_or)) {
+            pending.insert(pending.end(), {{b, wanted}, {a, wanted}});
+        } else if (op == TermOp::bit_and || op == TermOp::bit_or) {
+            if (decide(a) == !wanted) pending.emplace_back(b, wanted);
+            else if (decide(b) == !wanted) pending.emplace_back(a, wanted);
+        } else if (op == TermOp::equal || op == TermOp::unsigned_less || op == TermOp::signed_less) {
+            assume_comparison(node, wanted);
+        } else if (op == TermOp::constant || op == TermOp::truncate) {
+            const Linear bit = op == TermOp::constant ? Linear{node.value} : value(a);
+            if (bit.is_constant() && ((bit.constant & 1) != 0) != wanted) facts.contradict();
+        }
+    }
+}
+
+void Evaluator::assume_comparison(const Term& comparison, bool holds) {
+    const TermId a = comparison.operands[0], b = comparison.operands[1];
+    if (comparison.op == TermOp::unsigned_less) {
+        // Below a small bound, a value that might have been negative isn't.
+        const TermId lower = holds ? a : b, upper = holds ? b : a;
+        const int bits = term(a).bits;
+        const std::optional<Linear> as_signed = within_type(value(lower), bits, true);
+        if (as_signed && Interval::of_bits(bits, true).contains(facts.bounds(exact(upper, false)))) facts.assume(*as_signed, at_least_zero);
+    }
+    const bool is_signed = comparison.op != TermOp::unsigned_less;
+    const Linear left = exact(a, is_signed), difference = left - exact(b, is_signed);
+    if (comparison.op != TermOp::equal) return facts.assume(difference, holds ? Interval{-infinity, -1} : at_least_zero);
+    const Interval range = facts.bounds(difference);
+    if (holds) facts.assume(difference, Interval::point(0));
+    else if (range.low == 0) facts.assume(difference, {1, infinity});
+    else if (range.high == 0) facts.assume(difference, {-infinity, -1});
+}
+
+std::optional<bool> Evaluator::decide_comparison(const Term& comparison) {
+    const bool is_signed = comparison.op != TermOp::unsigned_less;
+    const Linear left = exact(comparison.operands[0], is_signed);
+    const Interval difference = facts.bounds(left - exact(comparison.operands[1], is_signed));
+    if (comparison.op == TermOp::equal) {
+        return !difference.contains(0) || difference.is_point() ? std::optional(difference.contains(0)) : std::nullopt;
+    }
+    return difference.high < 0 || difference.low >= 0 ? std::optional(difference.high < 0) : std::nullopt;
+}
+
+/// Three-valued logic. `open` receives a leaf that isn't decided.
+std::optional<bool> Evaluator::decide(TermId truth, const Choices& choices, std::map<TermId, std::optional<bool>>& memo,
+                                      std::optional<TermId>& open) {
+    if (const auto chosen = choices.find(truth); chosen != choices.end()) return chosen->second;
+    if (const auto known = memo.find(truth); known != memo.end()) return known->second;
+    const Term& node = term(truth);
+    const auto operand = [&](int i) { return decide(node.operands[i], choices, memo, open); };
+    std::optional<bool> result;
+    bool is_leaf = false;
+    switch (++depth_ > deepest ? TermOp::unknown : node.op) {
+        case TermOp::constant: result = node.value != 0; break;
+        case TermOp::logical_not:
+            if (const std::optional<bool> inner = operand(0)) result = !*inner;
+            break;
+        case TermOp::bit_and:
+        case TermOp::bit_or: {
+            const bool deciding = node.op == TermOp::bit_or;
+            const std::optional<bool> left = operand(0), right = left == deciding ? left : operand(1);
+            if (right == deciding || (left && right)) result = right;
+            break;
+        }
+        case TermOp::bit_xor:
+            if (const std::optional<bool> left = operand(0), right = operand(1); left && right) result = *left != *right;
+            break;
+        case TermOp::select:
+            if (const std::optional<bool> which = operand(0)) result = operand(*which ? 1 : 2);
+            else if (operand(1) == operand(2)) result = operand(1);
+            break;
+        case TermOp::equal:
+        case TermOp::unsigned_less:
+        case TermOp::signed_less:
+            result = decide_comparison(node);
+            is_leaf = true;
+            break;
+        case TermOp::truncate:
+            if (const Linear form = value(node.operands[0]); form.is_constant()) result = (form.constant & 1) != 0;
+            is_leaf = true;
+            break;
+        default: is_leaf = true;
+    }
+    --depth_;
+    if (is_leaf && !result && !open) open = truth;
+    return memo[truth] = result;
+}
+
+std::optional<bool> Evaluator::decide(TermId truth) {
+    std::map<TermId, std::optional<bool>> memo;
+    std::optional<TermId> open;
+    return decide(truth, Choices(assumed_), memo, open);
+}
+
+bool Evaluator::always_any(std::span<const TermId> conditions) {
+    int budget = 128;
+    for (std::vector<Choices> cases{assumed_}; !cases.empty();) {
+        Choices choices = std::move(cases.back());
+        cases.pop_back();
+        std::map<TermId, std::optional<bool>> memo;
+        std::optional<TermId> open;
+        if (std::ranges::any_of(conditions, [&](TermId id) { return decide(id, choices, memo, open) == true; })) continue;
+        if (!open || --budget == 0) return false;
+        for (const bool guess : {false, true}) {
+            choices[*open] = guess;
+            cases.push_back(choices);
+        }
+    }
+    return true;
+}
+
+}  // namespace cgc::kernels

@@ -1,0 +1,93 @@
+// Evaluates a Summary's terms for one launch, as linear forms over the thread's indices, under assumptions about
+// where the thread is in the kernel.
+#pragma once
+
+#include <boost/container/flat_map.hpp>
+#include <map>
+#include <span>
+
+#include "compiler/ir/graph.hpp"
+#include "compiler/kernels/effects/linear.hpp"
+#include "compiler/kernels/effects/summary.hpp"
+
+namespace cgc::kernels {
+
+/// Atoms 0 to 2 are threadIdx and 3 to 5 blockIdx.
+inline constexpr AtomId index_atom_count = 6;
+
+/// What all the evaluators of one launch share.
+struct Binding {
+    ir::Graph& graph;
+    const Summary& summary;
+    const ir::Launch& launch;
+
+    struct LoopBounds {
+        Wide trips = Interval::infinity;
+        std::map<TermId, Interval> counters;
+    };
+    std::map<int64_t, LoopBounds> loops;
+};
+
+class Evaluator {
+public:
+    explicit Evaluator(Binding& binding);
+
+    /// A form that equals the term modulo 2 to its bits.
+    Linear value(TermId id);
+    /// A form that equals the term, read as signed or not.
+    Linear exact(TermId id, bool is_signed);
+    Linear exact(ir::Expr expr);
+    /// The i64 value of a form that is the same for every thread.
+    std::optional<ir::Expr> uniform(const Linear& form);
+    /// blockIdx * blockDim + threadIdx along an axis.
+    Linear global_index(int axis) const;
+
+    void assume(TermId truth, bool holds = true);
+    std::optional<bool> decide(TermId truth);
+    /// Whether one of the conditions holds, whatever the unknown parts are.
+    bool always_any(std::span<const TermId> conditions);
+    /// From now on, loop counters have their first values.
+    void look_at_first_trips() { first_trips_ = true; }
+
+    Facts facts;
+
+private:
+    using Choices = boost::container::flat_map<TermId, bool>;
+    struct Derived {
+        TermOp op;
+        Linear left, right, result;
+    };
+
+    const Term& term(TermId id) const { return binding_->summary.terms[id]; }
+    Linear fresh(Interval range) { return Linear::of(facts.add({range})); }
+    Linear compute(TermId id);
+    Linear argument(const Term& term);
+    Linear base_of(ir::BufferId buffer);
+    Linear product(const Linear& a, const Linear& b);
+    Linear quotient(const Linear& a, const Linear& b);
+    Linear division(const Term& term, bool is_signed, bool wants_remainder);
+    Linear bitwise(const Term& term);
+    Linear choice(const Term& term);
+    Linear counter(TermId id);
+    const Binding::LoopBounds& loop_bounds(int64_t loop);
+    std::optional<Linear> within_type(const Linear& form, int bits, bool is_signed) const;
+    Linear uniform_atom(ir::Expr value);
+
+    void assume_comparison(const Term& comparison, bool holds);
+    std::optional<bool> decide(TermId truth, const Choices& choices, std::map<TermId, std::optional<bool>>& memo,
+                               std::optional<TermId>& open);
+    std::optional<bool> decide_comparison(const Term& comparison);
+
+    Binding* binding_;
+    boost::container::flat_map<TermId, Linear> values_;
+    boost::container::flat_map<std::pair<TermId, bool>, Linear> readings_;
+    boost::container::flat_map<ir::Expr, Linear> exprs_;
+    boost::container::flat_map<int64_t, AtomId> trips_;
+    Choices assumed_;
+    std::vector<Derived> derived_;
+    std::optional<int64_t> loop_being_bounded_;
+    bool first_trips_ = false;
+    int depth_ = 0;
+};
+
+}  // namespace cgc::kernels

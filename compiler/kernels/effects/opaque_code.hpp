@@ -1,0 +1,38 @@
+// What code that the analysis can't look into may do: intrinsics, library calls and inline PTX.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+namespace cgc::kernels {
+
+struct OpaqueEffects {
+    /// A memory operand that is exactly one of the call's or the assembly's operands.
+    struct Operand {
+        unsigned number = 0;
+        unsigned size = 0;
+        bool reads = false;
+        bool writes = false;
+    };
+    std::vector<Operand> operands;
+    bool reads_pointers = false;  ///< Anywhere in whatever its operands point into.
+    bool writes_pointers = false;
+    bool reads_anything = false;
+    bool writes_anything = false;
+    bool is_unknown = false;  ///< Everything above, and whatever else code can do.
+
+    bool is_collective = false;  ///< Depends on which threads run together.
+    bool is_meeting = false;     ///< Threads wait for each other here.
+    bool reads_indices = false;
+    bool synchronises_grid = false;
+    bool prints = false;
+    bool traps = false;
+};
+
+/// `touches_no_memory` is LLVM's own word, which holds for intrinsics but not for assembly.
+OpaqueEffects effects_of_call(std::string_view name, bool touches_no_memory);
+
+/// `text` is in LLVM's syntax, with operands as $0, $1…
+OpaqueEffects effects_of_assembly(std::string_view text);
+
+}  // namespace cgc::kernels

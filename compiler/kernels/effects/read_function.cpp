@@ -1,0 +1,318 @@
+// Walks a probe's instructions. LLVM's own memory attributes aren't used: they miss what assembly does and what
+// is reached through loaded pointers.
+#include <llvm/ADT/PostOrderIterator.h>
+#include <llvm/Analysis/ValueTracking.h>
+#include <llvm/IR/DebugInfoMetadata.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/IntrinsicInst.h>
+
+#include "compiler/kernels/effects/opaque_code.hpp"
+#include "compiler/kernels/effects/term_builder.hpp"
+#include "compiler/support/toolkit.hpp"
+
+namespace cgc::kernels {
+namespace {
+
+using llvm::dyn_cast;
+using llvm::Instruction;
+using llvm::isa;
+
+constexpr unsigned shared_address_space = 3;
+constexpr uint32_t block_index_x = 3, grid_size_x = 9;
+
+/// The innermost place in the user's own code.
+CodePosition position_of(const Instruction& instruction) {
+    static const std::string toolkit = toolkit_root(), clang = clang_resource_directory();
+    for (const llvm::DILocation* at = instruction.getDebugLoc().get(); at; at = at->getInlinedAt()) {
+        const llvm::StringRef file = at->getFilename();
+        if (file.starts_with(toolkit) || file.starts_with(clang) || file.starts_with("<")) continue;
+        return {file.str(), {at->getLine(), 0}};
+    }
+    return {};
+}
+
+class FunctionReader {
+public:
+    FunctionReader(llvm::Function& function, const VariableNames& names)
+        : function_(function), layout_(function.getDataLayout()), terms_(function, names, summary_.terms) {}
+
+    Summary read() && {
+        for (const llvm::BasicBlock* block : llvm::ReversePostOrderTraversal<const llvm::Function*>(&function_)) {
+            for (const Instruction& instruction : *block) read(instruction);
+        }
+        summary_.has_loops = !terms_.loops().empty() || terms_.is_irreducible();
+        // %s reads what a stored pointer leads to.
+        if (summary_.prints && (stores_pointers_ || !summary_.escapes.empty())) {
+            touch_anything(function_.getEntryBlock().front(), true, false);
+        }
+        for (TermId id = 0; id < summary_.terms.size(); ++id) {
+            if (summary_.terms[id].op == TermOp::induction) summary_.counters.push_back(id);
+        }
+        for (const llvm::Loop* loop : terms_.loops()) find_stride_loop(*loop);
+        return std::move(summary_);
+    }
+
+private:
+    uint32_t size_of(const llvm::Type* type) const { return layout_.getTypeStoreSize(const_cast<llvm::Type*>(type)); }
+    TermId condition(const Instruction& at) { return terms_.condition(at.getParent()); }
+
+    void collective(const char* why) {
+        if (summary_.why_collective.empty()) summary_.why_collective = why;
+    }
+
+    void read(const Instruction& instruction) {
+        ++summary_.instructions;
+        for (const llvm::Value* operand : instruction.operand_values()) note_shared_memory(operand);
+        if (instruction.isVolatile()) collective("uses volatile memory");
+        if (isa<llvm::AllocaInst>(instruction)) has_local_memory_ = true;
+        if (isa<llvm::FenceInst>(instruction)) collective("has a memory fence");
+
+        if (const auto* load = dyn_cast<llvm::LoadInst>(&instruction)) {
+            read_load(*load);
+        } else if (const auto* store = dyn_cast<llvm::StoreInst>(&instruction)) {
+            if (store->isAtomic()) collective("uses atomic stores");
+            touch(*store, store->getPointerOperand(), {.size = size_of(store->getValueOperand()->getType()), .writes = true, .is_plain = store->isSimple()});
+            escape(store->getValueOperand());
+        } else if (isa<llvm::AtomicRMWInst, llvm::AtomicCmpXchgInst>(instruction)) {
+            read_atomic(instruction);
+        } else if (const auto* call = dyn_cast<llvm::CallInst>(&instruction)) {
+            read_call(*call);
+        } else if (!isa<llvm::GetElementPtrInst, llvm::PHINode, llvm::SelectInst, llvm::ICmpInst, llvm::AddrSpaceCastInst, llvm::FreezeInst>(instruction)) {
+            for (const llvm::Value* operand : instruction.operand_values()) escape(operand);
+        }
+    }
+
+    void note_shared_memory(const llvm::Value* value) {
+        if (const auto* expression = dyn_cast<llvm::ConstantExpr>(value)) {
+            for (const llvm::Value* operand : expression->operand_values()) note_shared_memory(operand);
+        }
+        const auto* variable = dyn_cast<llvm::GlobalVariable>(value);
+        if (!variable || variable->getAddressSpace() != shared_address_space || !shared_.insert(variable).second) return;
+        summary_.uses_shared_memory = true;
+        summary_.static_shared_bytes += layout_.getTypeAllocSize(variable->getValueType());
+        collective("uses shared memory");
+    }
+
+    void read_load(const llvm::LoadInst& load) {
+        const uint32_t size = size_of(load.getType());
+        if (const std::optional<ArgumentBytes> bytes = terms_.argument_at(load.getPointerOperand(), size)) {
+            // Only pointers are followed: one read as anything else is out of sight.
+            if (!load.getType()->isPointerTy()) summary_.escapes.push_back(*bytes);
+            return;
+        }
+        if (load.isAtomic()) collective("uses atomic loads");
+        const bool is_plain = load.isSimple() && !load.hasMetadata(llvm::LLVMContext::MD_invariant_load);
+        touch(load, load.getPointerOperand(), {.size = size, .reads = true, .is_plain = is_plain});
+    }
+
+    void read_atomic(const Instruction& atomic) {
+        const llvm::Value* value = atomic.getOperand(atomic.getNumOperands() - 1);
+        if (!atomic.use_empty() && (terms_.loops().getLoopFor(atomic.getParent()) || terms_.is_irreducible())) {
+            collective("may wait on an atomic in a loop");
+        }
+        touch(atomic, atomic.getOperand(0), {.size = size_of(value->getType()), .reads = true, .writes = true, .is_atomic = true});
+        escape(value);
+    }
+
+    void read_call(const llvm::CallInst& call) {
+        if (as_marker(&call, index_marker) || as_marker(&call, argument_marker)) return;
+        if (as_marker(&call, site_marker)) return read_site(call);
+        if (const auto* bulk = dyn_cast<llvm::MemIntrinsic>(&call)) {
+            const auto* length = dyn_cast<llvm::ConstantInt>(bulk->getLength());
+            const uint32_t size = length && length->getValue().isIntN(31) ? length->getZExtValue() : 0;
+            const bool is_plain = !bulk->isVolatile();
+            if (const auto* copy = dyn_cast<llvm::MemTransferInst>(bulk)) {
+                touch(call, copy->getRawSource(), {.size = size, .reads = true, .is_plain = is_plain});
+            }
+            return touch(call, bulk->getRawDest(), {.size = size, .writes = true, .is_plain = is_plain});
+        }
+        OpaqueEffects effects{.is_unknown = true};
+        if (const auto* assembly = dyn_cast<llvm::InlineAsm>(call.getCalledOperand())) {
+            effects = effects_of_assembly(assembly->getAsmString());
+            // Assembly can hand a pointer back as a number.
+            if (effects.operands.size() != 1 || assembly->getAsmString().count(';') > 1) escape_operands(call);
+            read_assembly_operands(call, *assembly, effects);
+        } else if (const llvm::Function* callee = call.getCalledFunction(); callee && callee->isDeclaration()) {
+            effects = effects_of_call(callee->getName(), callee->doesNotAccessMemory());
+            if (!call.getType()->isVoidTy() && !effects.prints && !effects.reads_pointers) escape_operands(call);
+        }
+        apply(call, effects);
+    }
+
+    void read_assembly_operands(const llvm::CallInst& call, const llvm::InlineAsm& assembly, OpaqueEffects& effects) {
+        const llvm::InlineAsm::ConstraintInfoVector constraints = assembly.ParseConstraints();
+        const unsigned outputs = llvm::count_if(constraints, [](const auto& c) { return c.Type == llvm::InlineAsm::isOutput; });
+        effects.is_unknown |= llvm::any_of(constraints, [](const auto& c) { return c.isIndirect; });
+        if (effects.is_unknown) return;
+        const llvm::Value* address = nullptr;
+        for (const OpaqueEffects::Operand& operand : effects.operands) {
+            if (operand.number < outputs || operand.number - outputs >= call.arg_size()) {
+                effects.is_unknown = true;
+                return;
+            }
+            address = call.getArgOperand(operand.number - outputs);
+            // A predicate or a branch in the assembly may skip it.
+            touch(call, address, {.size = operand.size, .reads = operand.reads, .writes = operand.writes, .is_certain = false});
+        }
+        for (const llvm::Value* operand : call.args()) {
+            if (operand != address || llvm::count(call.args(), address) > 1) escape(operand);
+        }
+    }
+
+    void apply(const llvm::CallInst& call, const OpaqueEffects& effects) {
+        if (effects.is_unknown) {
+            summary_.has_unknown_code = summary_.reads_real_indices = summary_.prints = true;
+            collective("has code that the analysis can't read");
+            escape_operands(call);
+        }
+        if (effects.reads_anything || effects.writes_anything || effects.is_unknown) {
+            touch_anything(call, true, effects.writes_anything || effects.is_unknown);
+        }
+        for (const llvm::Value* operand : call.args()) {
+            if (!operand->getType()->isPointerTy() || !(effects.reads_pointers || effects.writes_pointers)) continue;
+            touch(call, operand, {.reads = effects.reads_pointers, .writes = effects.writes_pointers, .is_certain = false});
+        }
+        if (effects.prints) touch(call, call.getArgOperand(0), {.reads = true, .is_certain = false});
+        if (effects.is_meeting) summary_.meetings.push_back(condition(call));
+        if (effects.is_collective) collective(effects.is_meeting ? "has a barrier or a warp operation" : "depends on which threads run together");
+        if (effects.prints || effects.traps) {
+            summary_.other_effects.push_back(condition(call));
+            effect_blocks_.insert(call.getParent());
+        }
+        summary_.reads_real_indices |= effects.reads_indices;
+        summary_.synchronises_grid |= effects.synchronises_grid;
+        summary_.prints |= effects.prints;
+    }
+
+    void read_site(const llvm::CallInst& call) {
+        Site site{constant_operand(call, 0), terms_.term(&call), condition(call), constant_operand(call, 2), constant_operand(call, 3), terms_.provenance(&call)};
+        site.only_accessed = is_only_accessed(&call, 0, site.size);
+        sites_[&call] = summary_.sites.size();
+        summary_.sites.push_back(std::move(site));
+    }
+
+    bool is_only_accessed(const llvm::Value* pointer, int64_t offset, uint32_t size) const {
+        return llvm::all_of(pointer->users(), [&](const llvm::User* user) {
+            const auto within = [&](uint64_t bytes) { return offset >= 0 && offset + bytes <= size; };
+            if (const auto* load = dyn_cast<llvm::LoadInst>(user)) return load->isSimple() && within(size_of(load->getType()));
+            if (const auto* store = dyn_cast<llvm::StoreInst>(user)) {
+                return store->isSimple() && store->getValueOperand() != pointer && within(size_of(store->getValueOperand()->getType()));
+            }
+            if (const auto* bulk = dyn_cast<llvm::MemIntrinsic>(user)) {
+                const auto* length = dyn_cast<llvm::ConstantInt>(bulk->getLength());
+                return !bulk->isVolatile() && length && within(length->getZExtValue());
+            }
+            const auto* address = dyn_cast<llvm::GetElementPtrInst>(user);
+            llvm::APInt step(64, 0);
+            return address && address->accumulateConstantOffset(layout_, step) && is_only_accessed(address, offset + step.getSExtValue(), size);
+        });
+    }
+
+    void touch(const Instruction& at, const llvm::Value* pointer, Access access) {
+        // A parameter that is copied or indexed as memory lets all its pointers out of sight.
+        llvm::SmallVector<const llvm::Value*> objects;
+        llvm::getUnderlyingObjects(pointer, objects, nullptr, 0);
+        for (const llvm::Value* object : objects) {
+            if (const llvm::CallInst* marker = as_marker(object, argument_marker)) {
+                summary_.escapes.push_back({constant_operand(*marker, 0), 0, UINT32_MAX});
+            }
+        }
+        access.provenance = terms_.provenance(pointer);
+        if (!access.provenance.is_visible()) return;
+        access.address = terms_.term(pointer);
+        if (pointer->getType()->isPointerTy()) {
+            int64_t offset = 0;
+            const auto site = sites_.find(llvm::GetPointerBaseWithConstantOffset(pointer, offset, layout_));
+            if (site != sites_.end() && summary_.sites[site->second].only_accessed) {
+                access.site = site->second;
+                access.offset_in_site = offset;
+            }
+        }
+        record(at, std::move(access));
+    }
+
+    void touch_anything(const Instruction& at, bool reads, bool writes) {
+        record(at, {.provenance = {.is_unknown = true}, .reads = reads, .writes = writes, .is_certain = false});
+    }
+
+    void record(const Instruction& at, Access access) {
+        access.condition = condition(at);
+        access.where = position_of(at);
+        if (access.writes) effect_blocks_.insert(at.getParent());
+        else read_blocks_.insert(at.getParent());
+        summary_.accesses.push_back(std::move(access));
+    }
+
+    void escape(const llvm::Value* value) {
+        if (!value->getType()->isPointerTy()) return;
+        const Provenance provenance = terms_.provenance(value);
+        llvm::append_range(summary_.escapes, provenance.arguments);
+        stores_pointers_ |= provenance.is_visible();
+    }
+
+    void escape_operands(const llvm::CallInst& call) {
+        for (const llvm::Value* operand : call.args()) escape(operand);
+    }
+
+    /// Whether blockIdx.x and gridDim.x reach nothing but the counter, through arithmetic.
+    bool grid_only_moves(const llvm::PHINode& counter, const llvm::Loop& loop) const {
+        llvm::SmallPtrSet<const llvm::Value*, 16> seen{&counter};
+        llvm::SmallVector<const llvm::Value*> pending;
+        for (const llvm::BasicBlock& block : function_) {
+            for (const Instruction& instruction : block) {
+                const llvm::CallInst* index = as_marker(&instruction, index_marker);
+                if (index && (constant_operand(*index, 0) == block_index_x || constant_operand(*index, 0) == grid_size_x)) {
+                    pending.push_back(index);
+                }
+            }
+        }
+        while (!pending.empty()) {
+            for (const llvm::User* user : pending.pop_back_val()->users()) {
+                if (!seen.insert(user).second) continue;
+                if (!isa<llvm::BinaryOperator, llvm::CastInst>(user)) return false;
+                pending.push_back(user);
+            }
+        }
+        return llvm::all_of(counter.users(), [&](const llvm::User* user) { return loop.contains(llvm::cast<Instruction>(user)); });
+    }
+
+    void find_stride_loop(const llvm::Loop& loop) {
+        const llvm::BasicBlock* header = loop.getHeader();
+        const auto in_loop = [&](const llvm::BasicBlock* block) { return loop.contains(block) && block != header; };
+        if (has_local_memory_ || loop.getExitingBlock() != header || !llvm::hasSingleElement(header->phis()) ||
+            !llvm::all_of(effect_blocks_, in_loop) || read_blocks_.contains(header)) {
+            return;
+        }
+        const llvm::PHINode& counter = *header->phis().begin();
+        const auto* branch = dyn_cast<llvm::BranchInst>(header->getTerminator());
+        const auto* test = branch ? dyn_cast<llvm::ICmpInst>(branch->getCondition()) : nullptr;
+        const Term induction = summary_.terms[terms_.term(&counter)];
+        if (!test || induction.op != TermOp::induction || !grid_only_moves(counter, loop)) return;
+
+        const llvm::Value* tested = test->getOperand(0);
+        if (isa<llvm::SExtInst, llvm::ZExtInst>(tested)) tested = llvm::cast<Instruction>(tested)->getOperand(0);
+        const bool counts_up = llvm::ICmpInst::isLT(test->getPredicate()) || llvm::ICmpInst::isLE(test->getPredicate());
+        if (tested == &counter && counts_up && loop.isLoopInvariant(test->getOperand(1)) && loop.contains(branch->getSuccessor(0))) {
+            summary_.stride_loop = StrideLoop{induction.operands[0], induction.operands[1], terms_.term(&counter), terms_.term(test)};
+        }
+    }
+
+    const llvm::Function& function_;
+    const llvm::DataLayout& layout_;
+    Summary summary_;
+    TermBuilder terms_;
+    llvm::DenseMap<const llvm::Value*, uint32_t> sites_;
+    llvm::SmallPtrSet<const llvm::GlobalVariable*, 4> shared_;
+    llvm::SmallPtrSet<const llvm::BasicBlock*, 8> effect_blocks_;
+    llvm::SmallPtrSet<const llvm::BasicBlock*, 8> read_blocks_;
+    bool has_local_memory_ = false;
+    bool stores_pointers_ = false;
+};
+
+}  // namespace
+
+Summary read_function(llvm::Function& function, const VariableNames& names) {
+    return FunctionReader(function, names).read();
+}
+
+}  // namespace cgc::kernels

@@ -1,0 +1,130 @@
+// Compiles a probe for each kernel: a function that calls the kernel's body with marked indices and arguments.
+#include <fmt/format.h>
+#include <llvm/Analysis/ValueTracking.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Passes/PassBuilder.h>
+
+#include "compiler/kernels/device_ir.hpp"
+#include "compiler/kernels/effects/term_builder.hpp"
+
+namespace cgc::kernels {
+namespace {
+
+constexpr std::string_view probe_prelude = R"(#define CGC_PROBE
+extern "C" __device__ __attribute__((const)) unsigned cgc_index(int);
+extern "C" __device__ __attribute__((const)) void* cgc_argument(int);
+extern "C" __device__ void* cgc_site(int, const volatile void*, unsigned, unsigned);
+extern "C" __device__ void cgc_variable(int, const volatile void*);
+)";
+
+std::string probe_source(Unit& unit, const std::vector<const Kernel*>& kernels, const std::vector<std::string>& variables) {
+    std::string source = std::string(probe_prelude) + unit.device_source({.bodies = kernels, .variables = variables});
+    source += "\n#line 1 \"<probes>\"\n";
+    for (size_t k = 0; k < kernels.size(); ++k) {
+        source += fmt::format("extern \"C\" __global__ void cgc_probe_{}() {{ {}(nullptr", k, kernels[k]->body);
+        for (int first = 0; first < 12; first += 3) {
+            source += fmt::format(", {}{{cgc_index({}), cgc_index({}), cgc_index({})}}", first < 6 ? "uint3" : "dim3", first, first + 1, first + 2);
+        }
+        for (size_t p = 0; p < kernels[k]->parameters.size(); ++p) {
+            source += fmt::format(", *static_cast<{}*>(cgc_argument({}))", kernels[k]->parameters[p].type->spelling, p);
+        }
+        source += "); }\n";
+    }
+    source += "extern \"C\" __global__ void cgc_variables() {";
+    for (size_t v = 0; v < variables.size(); ++v) source += fmt::format(" cgc_variable({}, __builtin_addressof({}));", v, variables[v]);
+    return source + "}\n";
+}
+
+void run_passes(llvm::Module& module, llvm::StringRef pipeline) {
+    llvm::LoopAnalysisManager loops;
+    llvm::FunctionAnalysisManager functions;
+    llvm::CGSCCAnalysisManager call_graph;
+    llvm::ModuleAnalysisManager modules;
+    llvm::PassBuilder builder;
+    builder.registerModuleAnalyses(modules);
+    builder.registerCGSCCAnalyses(call_graph);
+    builder.registerFunctionAnalyses(functions);
+    builder.registerLoopAnalyses(loops);
+    builder.crossRegisterProxies(loops, functions, call_graph, modules);
+    llvm::ModulePassManager passes;
+    llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
+    passes.run(module, modules);
+}
+
+void prepare_for_inlining(llvm::Module& module) {
+    for (llvm::Function& function : module) {
+        if (function.isDeclaration() || function.getName().starts_with("cgc_probe_") || function.getName() == "cgc_variables") continue;
+        function.removeFnAttr(llvm::Attribute::OptimizeNone);
+        function.removeFnAttr(llvm::Attribute::NoInline);
+        function.addFnAttr(llvm::Attribute::AlwaysInline);
+        function.setComdat(nullptr);
+        function.setLinkage(llvm::GlobalValue::InternalLinkage);
+    }
+    for (llvm::GlobalVariable& variable : module.globals()) {
+        // The graph may copy into a variable that no kernel writes, so its initialiser says nothing.
+        if (variable.isExternallyInitialized()) variable.setConstant(false);
+    }
+}
+
+/// A site on a local array would keep the array in memory, where its values can't be followed.
+void drop_local_sites(llvm::Module& module) {
+    llvm::Function* marker = module.getFunction(site_marker);
+    if (!marker) return;
+    for (llvm::User* user : llvm::make_early_inc_range(marker->users())) {
+        auto* site = llvm::cast<llvm::CallInst>(user);
+        if (!llvm::isa<llvm::AllocaInst>(llvm::getUnderlyingObject(site->getArgOperand(1)))) continue;
+        // The call stays, since the same subscript may reach a buffer when it is inlined elsewhere.
+        site->replaceAllUsesWith(site->getArgOperand(1));
+        site->setArgOperand(1, llvm::ConstantPointerNull::get(llvm::PointerType::getUnqual(module.getContext())));
+    }
+}
+
+VariableNames variable_names(const llvm::Module& module, const std::vector<std::string>& variables) {
+    VariableNames names;
+    for (const llvm::Instruction& instruction : llvm::instructions(module.getFunction("cgc_variables"))) {
+        if (const llvm::CallInst* call = as_marker(&instruction, "cgc_variable")) {
+            names[llvm::cast<llvm::GlobalVariable>(call->getArgOperand(1)->stripPointerCasts())] = variables[constant_operand(*call, 0)];
+        }
+    }
+    return names;
+}
+
+}  // namespace
+
+std::vector<Summary> summarise(Unit& unit, const std::vector<const Kernel*>& kernels,
+                               const std::vector<std::string>& variables, const Target& target) {
+    if (kernels.empty()) return {};
+    llvm::LLVMContext context;
+    const std::unique_ptr<llvm::Module> module = compile_to_ir(probe_source(unit, kernels, variables), {target}, context);
+
+    // Only passes that leave arithmetic and loops as the user wrote them, which is how they are easiest to read.
+    prepare_for_inlining(*module);
+    run_passes(*module, "function(sroa),always-inline,globaldce,function(sroa,early-cse)");
+    drop_local_sites(*module);
+    run_passes(*module, "function(sroa,instsimplify,simplifycfg<keep-loops>,sroa,early-cse,adce,loop-simplify,lcssa)");
+    // Counters need their steps outside their loops.
+    for (llvm::Function& function : *module) {
+        if (function.isDeclaration()) continue;
+        const llvm::DominatorTree dominators(function);
+        const llvm::LoopInfo loops(dominators);
+        for (const llvm::Loop* loop : llvm::reverse(loops.getLoopsInPreorder())) {
+            for (llvm::BasicBlock* block : loop->blocks()) {
+                for (llvm::Instruction& instruction : llvm::make_early_inc_range(*block)) {
+                    bool changed = false;
+                    loop->makeLoopInvariant(&instruction, changed);
+                }
+            }
+        }
+    }
+
+    const VariableNames names = variable_names(*module, variables);
+    std::vector<Summary> summaries;
+    summaries.reserve(kernels.size());
+    for (size_t k = 0; k < kernels.size(); ++k) {
+        summaries.push_back(read_function(*module->getFunction(fmt::format("cgc_probe_{}", k)), names));
+    }
+    return summaries;
+}
+
+}  // namespace cgc::kernels

@@ -1,0 +1,150 @@
+// What one kernel touches, as a function of its indices and arguments. Made once from LLVM IR, and bound to each
+// launch in footprint.hpp.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/kernels/unit.hpp"
+
+namespace cgc::kernels {
+
+using TermId = uint32_t;
+
+enum class TermOp : uint8_t {
+    constant,
+    index,     ///< `value` / 3 picks threadIdx, blockIdx, blockDim or gridDim; `value` % 3 the axis.
+    argument,  ///< Parameter `value`, from byte `detail`.
+    variable,  ///< The address of a module's variable.
+    unknown,
+    add,
+    subtract,
+    multiply,
+    unsigned_divide,
+    signed_divide,
+    unsigned_remainder,
+    signed_remainder,
+    shift_left,
+    unsigned_shift_right,
+    signed_shift_right,
+    bit_and,
+    bit_or,
+    bit_xor,
+    zero_extend,
+    sign_extend,
+    truncate,
+    unsigned_min,
+    unsigned_max,
+    signed_min,
+    signed_max,
+    equal,
+    unsigned_less,
+    signed_less,
+    logical_not,
+    select,
+    /// A loop's counter: its start, its step, and the condition on it under which the loop goes round again.
+    /// `value` numbers the loop, and `detail` is the condition under which a thread enters it.
+    induction,
+};
+
+/// An integer, pointer or truth value in a kernel. Integers wrap at `bits` and have no sign of their own.
+struct Term {
+    TermOp op = TermOp::unknown;
+    uint16_t bits = 64;
+    int64_t value = 0;
+    uint32_t detail = 0;
+    std::array<TermId, 3> operands{};
+};
+
+struct ArgumentBytes {
+    uint32_t argument = 0;
+    uint32_t offset = 0;
+    uint32_t size = 0;
+
+    bool operator==(const ArgumentBytes&) const = default;
+};
+
+/// Where a pointer may come from, leaving out local and shared memory.
+struct Provenance {
+    std::vector<ArgumentBytes> arguments;
+    std::vector<std::string> variables;  ///< As in `DeviceVariable::name` if the graph names it, else mangled.
+    bool is_unknown = false;
+    bool may_be_private = false;
+
+    bool is_visible() const { return is_unknown || !arguments.empty() || !variables.empty(); }
+};
+
+struct CodePosition {
+    std::string file;
+    LineColumn position;
+};
+
+struct Access {
+    Provenance provenance;
+    TermId address = 0;
+    TermId condition = 0;  ///< Holds exactly when a thread gets here, though it may have unknown parts.
+    uint32_t size = 0;     ///< 0: anywhere in what the pointer points into.
+    bool reads = false;
+    bool writes = false;
+    bool is_plain = false;   ///< An ordinary load or store.
+    bool is_atomic = false;
+    bool is_certain = true;  ///< False where `reads` and `writes` are only what unknown code might do.
+    /// The subscript whose element this is part of, and how far into the element.
+    std::optional<uint32_t> site;
+    uint32_t offset_in_site = 0;
+    CodePosition where;
+};
+
+/// One evaluation of a subscript or dereference that a wrapper may redirect to a register.
+struct Site {
+    uint32_t number = 0;
+    TermId address = 0;
+    TermId condition = 0;
+    uint32_t size = 0;
+    uint32_t alignment = 1;
+    Provenance provenance;
+    bool only_accessed = true;  ///< Nothing but plain loads and stores within the element uses its address.
+};
+
+/// A loop `for (i = start; i < bound; i += step)` that holds every effect of the kernel and carries nothing else
+/// from trip to trip, where only the start and the step depend on blockIdx.x and gridDim.x.
+struct StrideLoop {
+    TermId start = 0;
+    TermId step = 0;
+    TermId counter = 0;
+    TermId condition = 0;
+};
+
+struct Summary {
+    std::vector<Term> terms;
+    std::vector<TermId> counters;  ///< The induction terms.
+    std::vector<Access> accesses;  ///< In program order.
+    std::vector<Site> sites;
+    /// Arguments whose pointers the kernel may store or turn into integers.
+    std::vector<ArgumentBytes> escapes;
+    /// When a thread prints or traps.
+    std::vector<TermId> other_effects;
+    /// When a thread reaches each barrier or warp operation.
+    std::vector<TermId> meetings;
+    std::optional<StrideLoop> stride_loop;
+
+    /// Why it matters which threads run together, or "" if it doesn't.
+    std::string why_collective;
+    bool reads_real_indices = false;
+    bool prints = false;
+    bool synchronises_grid = false;
+    bool has_unknown_code = false;  ///< May do anything, even exit.
+    bool uses_shared_memory = false;
+    bool has_loops = false;
+    uint64_t static_shared_bytes = 0;
+    uint32_t instructions = 0;
+};
+
+/// One for each kernel. `variables` are those that the graph names.
+std::vector<Summary> summarise(Unit& unit, const std::vector<const Kernel*>& kernels,
+                               const std::vector<std::string>& variables, const Target& target);
+
+}  // namespace cgc::kernels
