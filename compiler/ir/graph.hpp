@@ -31,7 +31,7 @@ enum class BufferKind {
     state,
     host_temporary,
     variable,  ///< `symbol` in unit `index`.
-    token,  ///< Not memory that the graph can address, but something whose uses must be ordered.
+    token,     ///< Not memory that the graph can address, but something whose uses must be ordered.
 };
 
 struct Buffer {
@@ -47,7 +47,7 @@ struct Buffer {
     RegionId region = 0;  ///< Where it is declared: a temporary doesn't outlive one run of that list.
     SourceRange declaration;
 
-    bool escapes = false;  ///< Its address may be stored where the analysis can't follow it.
+    bool escapes = false;            ///< Its address may be stored where the analysis can't follow it.
     std::optional<uint64_t> offset;  ///< Its place in its arena, once it has one.
 };
 

@@ -1,5 +1,7 @@
 #include "compiler/ir/order.hpp"
 
+#include "compiler/ir/walk.hpp"
+
 namespace cgc::ir {
 namespace {
 
@@ -31,6 +33,34 @@ void normalise(std::vector<Effect>& effects) {
     effects = std::move(joined);
 }
 
+void add_inner_effects(Node& node) {
+    for_each_list(node, [&](const std::vector<Node>& nodes) {
+        for (const Node& inner : nodes)
+            node.effects.insert(node.effects.end(), inner.effects.begin(), inner.effects.end());
+    });
+    normalise(node.effects);
+}
+
+void refresh_conditionals(Graph& graph) {
+    for_each_node(graph.body, [&](Node& node) {
+        if (!std::holds_alternative<Conditional>(node.work)) return;
+        // Its own effects are all on tokens.
+        std::erase_if(node.effects,
+                      [&](const Effect& effect) { return graph.buffers[effect.buffer].kind != BufferKind::token; });
+        add_inner_effects(node);
+    });
+}
+
+std::optional<BufferKind> arena_of(const Buffer& buffer) {
+    switch (buffer.kind) {
+        case BufferKind::slot: return BufferKind::temporary;
+        case BufferKind::temporary:
+        case BufferKind::state:
+        case BufferKind::host_temporary: return buffer.kind;
+        default: return std::nullopt;
+    }
+}
+
 std::pair<History::Runs::iterator, History::Runs::iterator> History::runs_of(const Effect& effect) {
     Runs& runs = buffers_[effect.buffer];
     runs.try_emplace(0);
@@ -48,8 +78,10 @@ std::vector<uint32_t> History::add(uint32_t node, std::span<const Effect> effect
         for (auto run = first; run != last; ++run) {
             auto& [writer, readers] = run->second;
             if (writer) earlier.push_back(*writer);
-            if (effect.writes) earlier.insert(earlier.end(), readers.begin(), readers.end());
-            else readers.push_back(node);
+            if (effect.writes)
+                earlier.insert(earlier.end(), readers.begin(), readers.end());
+            else
+                readers.push_back(node);
         }
         if (effect.writes && first != last) {
             first->second = {node};
@@ -89,7 +121,8 @@ std::vector<uint32_t> Ancestry::add(const std::vector<uint32_t>& parents) {
         own.parents.insert(own.parents.begin(), *parent);
         const Ancestors& inherited = nodes_[*parent];
         own.full_words = std::max(own.full_words, inherited.full_words);
-        for (uint32_t word = std::max(own.first_word, inherited.first_word); word < inherited.first_word + inherited.words.size(); ++word) {
+        for (uint32_t word = std::max(own.first_word, inherited.first_word);
+             word < inherited.first_word + inherited.words.size(); ++word) {
             own.words[word - own.first_word] |= inherited.words[word - inherited.first_word];
         }
         if (*parent / 64 >= own.first_word) own.words[*parent / 64 - own.first_word] |= uint64_t{1} << *parent % 64;

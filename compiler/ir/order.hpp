@@ -21,6 +21,15 @@ std::pair<const Effect*, const Effect*> find_conflict(std::span<const Effect> a,
 /// Sorts effects and joins those that meet.
 void normalise(std::vector<Effect>& effects);
 
+/// Adds to a node's effects those of the nodes directly inside it.
+void add_inner_effects(Node& node);
+
+/// Brings the effects of branches and loops up to date with their bodies'.
+void refresh_conditionals(Graph& graph);
+
+/// The kind of the arena that a buffer lives in, if the graph owns its memory.
+std::optional<BufferKind> arena_of(const Buffer& buffer);
+
 /// Remembers, for every byte, its last writer and its readers since.
 class History {
 public:

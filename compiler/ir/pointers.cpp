@@ -1,5 +1,7 @@
 #include "compiler/ir/pointers.hpp"
 
+#include <utility>
+
 #include "compiler/ir/walk.hpp"
 
 namespace cgc::ir {
@@ -37,7 +39,8 @@ Pointers::Pointers(const Graph& graph) : graph_(graph) {
     }
 }
 
-void Pointers::collect(Expr value, bool is_pointer, boost::container::flat_set<std::pair<Expr, bool>>& seen, Targets& found) const {
+void Pointers::collect(Expr value, bool is_pointer, boost::container::flat_set<std::pair<Expr, bool>>& seen,
+                       Targets& found) const {
     const ExprNode node = graph_.exprs[value];
     if (node.type == ScalarType::boolean || !seen.emplace(value, is_pointer).second) return;
     if (node.op == Op::address) {

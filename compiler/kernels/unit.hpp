@@ -43,7 +43,7 @@ struct Kernel {
     std::string name;     ///< For people: "scale<float>".
     std::string address;  ///< A constant expression for its address, exact even if it is overloaded.
     /// Names its copy as a `__device__` function, whose parameters are
-    /// `(uint3 threadIdx, uint3 blockIdx, dim3 blockDim, dim3 gridDim, the kernel's own…)`. The copy has no
+    /// `(cgc_sites, uint3 threadIdx, uint3 blockIdx, dim3 blockDim, dim3 gridDim, the kernel's own…)`. The copy has no
     /// `__restrict__` or `__ldg`, and passes the indices on to copies of the helpers that read them. Where that
     /// can't be done it reads the real indices, which the analysis then sees.
     std::string body;

@@ -69,7 +69,7 @@ struct Program {
             arguments += ", p" + std::to_string(i);
         }
         return "__global__ void wrapper(" + parameters + ") { " + kernel.body +
-               "({1, 2, 3}, {4, 5, 6}, {7, 8, 9}, {10, 11, 12}" + arguments + "); }\n";
+               "(cgc_sites{}, {1, 2, 3}, {4, 5, 6}, {7, 8, 9}, {10, 11, 12}" + arguments + "); }\n";
     }
 
     Compiled compile(const Selection& selection, const std::string& appended) {

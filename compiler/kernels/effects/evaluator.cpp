@@ -89,7 +89,8 @@ Linear Evaluator::compute(TermId id) {
         case TermOp::constant: return {node.value};
         case TermOp::index:
             if (node.value < index_atom_count) return Linear::of(node.value);
-            return node.value < 9 ? Linear{binding_->launch.block[node.value % 3]} : exact(binding_->launch.grid[node.value % 3]);
+            return node.value < 9 ? Linear{binding_->launch.block[node.value % 3]}
+                                  : exact(binding_->launch.grid[node.value % 3]);
         case TermOp::argument: return argument(node);
         case TermOp::variable: return Linear::of(facts.add({.range = {0, Wide{1} << 62}, .is_base = true}));
         case TermOp::add: return value(a) + value(b);
@@ -101,7 +102,8 @@ Linear Evaluator::compute(TermId id) {
         case TermOp::shift_left: {
             const Interval count = facts.bounds(value(b));
             if (!Interval{0, node.bits - 1}.contains(count)) break;
-            const Linear scale = count.is_point() ? Linear{Wide{1} << count.low} : fresh({Wide{1} << count.low, Wide{1} << count.high});
+            const Linear scale =
+                count.is_point() ? Linear{Wide{1} << count.low} : fresh({Wide{1} << count.low, Wide{1} << count.high});
             return product(value(a), scale);
         }
         case TermOp::unsigned_divide:
@@ -126,7 +128,8 @@ Linear Evaluator::compute(TermId id) {
             const Interval difference = facts.bounds(left - right), x = facts.bounds(left), y = facts.bounds(right);
             if (difference.high <= 0) return is_min ? left : right;
             if (difference.low >= 0) return is_min ? right : left;
-            return fresh(is_min ? Interval{std::min(x.low, y.low), std::min(x.high, y.high)} : Interval{std::max(x.low, y.low), std::max(x.high, y.high)});
+            return fresh(is_min ? Interval{std::min(x.low, y.low), std::min(x.high, y.high)}
+                                : Interval{std::max(x.low, y.low), std::max(x.high, y.high)});
         }
         case TermOp::select: return choice(node);
         case TermOp::induction: return counter(id);
@@ -140,7 +143,8 @@ Linear Evaluator::argument(const Term& node) {
     if (static_cast<size_t>(node.value) < arguments.size()) {
         for (const auto& [offset, expr] : arguments[node.value].fields) {
             const ScalarType type = binding_->graph.exprs.type(expr);
-            if (offset == node.detail && 8 * format::size_of(type) == node.bits && !format::is_floating(type)) return exact(expr);
+            if (offset == node.detail && 8 * format::size_of(type) == node.bits && !format::is_floating(type))
+                return exact(expr);
         }
     }
     return fresh(Interval::of_bits(node.bits, true));
@@ -150,8 +154,10 @@ Linear Evaluator::base_of(ir::BufferId id) {
     ir::Graph& graph = binding_->graph;
     const ir::Buffer& buffer = graph.buffers[id];
     // An empty array may be bound to a null pointer.
-    const bool may_be_null = buffer.bytes == 0 || (buffer.kind == ir::BufferKind::argument &&
-        std::ranges::any_of(graph.parameters[buffer.index].extents, [&](ir::Expr extent) { return graph.exprs.range(extent).low <= 0; }));
+    const bool may_be_null =
+        buffer.bytes == 0 || (buffer.kind == ir::BufferKind::argument &&
+                              std::ranges::any_of(graph.parameters[buffer.index].extents,
+                                                  [&](ir::Expr extent) { return graph.exprs.range(extent).low <= 0; }));
     return Linear::of(facts.add({.range = {may_be_null ? 0 : 1, Wide{1} << 62}, .is_base = true}));
 }
 
@@ -179,13 +185,17 @@ Linear Evaluator::exact(ir::Expr expr) {
         const Linear base = exact(exprs.address(place->buffer));
         form = base + exact(place->offset);
     } else {
-        const bool is_arithmetic = node.op == Op::add || node.op == Op::subtract || node.op == Op::multiply || node.op == Op::divide;
-        if (node.op == Op::convert && !format::is_floating(exprs.type(a)) && node.type != ScalarType::boolean) form = exact(a);
+        const bool is_arithmetic =
+            node.op == Op::add || node.op == Op::subtract || node.op == Op::multiply || node.op == Op::divide;
+        if (node.op == Op::convert && !format::is_floating(exprs.type(a)) && node.type != ScalarType::boolean)
+            form = exact(a);
         if (is_arithmetic) {
             const Linear left = exact(a), right = exact(b);
-            if (node.op == Op::add || node.op == Op::subtract) form = add_multiple(left, right, node.op == Op::add ? 1 : -1);
+            if (node.op == Op::add || node.op == Op::subtract)
+                form = add_multiple(left, right, node.op == Op::add ? 1 : -1);
             if (node.op == Op::multiply && (left.is_constant() || right.is_constant())) form = product(left, right);
-            if (node.op == Op::divide && right.is_constant() && right.constant > 0 && facts.bounds(left).low >= 0) form = quotient(left, right);
+            if (node.op == Op::divide && right.is_constant() && right.constant > 0 && facts.bounds(left).low >= 0)
+                form = quotient(left, right);
         }
         if (form) form = within_type(*form, 8 * format::size_of(node.type), format::is_signed(node.type));
     }
@@ -203,7 +213,8 @@ std::optional<ir::Expr> Evaluator::uniform(const Linear& form) {
         const std::optional<ir::Expr> value = facts[atom].uniform;
         if (!value) return std::nullopt;
         range = range + exprs.range(*value) * Interval::point(factor);
-        sum = exprs.binary(Op::add, sum, exprs.binary(Op::multiply, *value, exprs.integer(static_cast<int64_t>(factor))));
+        sum =
+            exprs.binary(Op::add, sum, exprs.binary(Op::multiply, *value, exprs.integer(static_cast<int64_t>(factor))));
     }
     if (!Interval::of_type(ScalarType::i64).contains(range)) return std::nullopt;
     return exprs.binary(Op::add, sum, exprs.integer(static_cast<int64_t>(form.constant)));
@@ -211,7 +222,8 @@ std::optional<ir::Expr> Evaluator::uniform(const Linear& form) {
 
 Linear Evaluator::product(const Linear& a, const Linear& b) {
     const auto scaled = [](const Linear& form, Wide factor) { return wrapped(form, 64) * wrapped(factor, 64); };
-    if (a.is_constant() || b.is_constant()) return wrapped(a.is_constant() ? scaled(b, a.constant) : scaled(a, b.constant), 64);
+    if (a.is_constant() || b.is_constant())
+        return wrapped(a.is_constant() ? scaled(b, a.constant) : scaled(a, b.constant), 64);
     for (const Derived& known : derived_) {
         const bool same = (known.left == a && known.right == b) || (known.left == b && known.right == a);
         if (known.op == TermOp::multiply && same) return known.result;
@@ -219,7 +231,8 @@ Linear Evaluator::product(const Linear& a, const Linear& b) {
     const Interval range = facts.bounds(a) * facts.bounds(b);
     const std::optional<ir::Expr> left = uniform(a), right = uniform(b);
     const bool is_uniform = left && right && Interval::of_type(ScalarType::i64).contains(range);
-    const Linear result = is_uniform ? uniform_atom(binding_->graph.exprs.binary(Op::multiply, *left, *right)) : fresh(range);
+    const Linear result =
+        is_uniform ? uniform_atom(binding_->graph.exprs.binary(Op::multiply, *left, *right)) : fresh(range);
     derived_.push_back({TermOp::multiply, a, b, result});
     return result;
 }
@@ -237,7 +250,8 @@ Linear Evaluator::quotient(const Linear& a, const Linear& b) {
     }
     const std::optional<ir::Expr> top = uniform(a), bottom = uniform(b);
     const Interval divisor = facts.bounds(b).intersect({1, infinity}), range = facts.bounds(a) / divisor;
-    const Linear result = top && bottom ? uniform_atom(binding_->graph.exprs.binary(Op::divide, *top, *bottom)) : fresh(range);
+    const Linear result =
+        top && bottom ? uniform_atom(binding_->graph.exprs.binary(Op::divide, *top, *bottom)) : fresh(range);
     derived_.push_back({TermOp::unsigned_divide, a, b, result});
     if (b.is_constant() && b.constant > INT64_MAX) return result;
     facts.assume(a - product(result, b), {0, divisor.high - 1});
@@ -265,7 +279,8 @@ Linear Evaluator::division(const Term& node, bool is_signed, bool wants_remainde
 
 Linear Evaluator::bitwise(const Term& node) {
     TermId left = node.operands[0], right = node.operands[1];
-    if (facts.bounds(value(right)).high - facts.bounds(value(right)).low > facts.bounds(value(left)).high - facts.bounds(value(left)).low) {
+    if (facts.bounds(value(right)).high - facts.bounds(value(right)).low >
+        facts.bounds(value(left)).high - facts.bounds(value(left)).low) {
         std::swap(left, right);
     }
     const Linear a = value(left), b = value(right);
@@ -324,9 +339,11 @@ Linear Evaluator::counter(TermId id) {
     const Linear count = Linear::of(trip->second);
 
     const auto range = bounds.counters.find(id);
-    if (range == bounds.counters.end() || decide(node.detail) != true) return start + product(value(node.operands[1]), count);
+    if (range == bounds.counters.end() || decide(node.detail) != true)
+        return start + product(value(node.operands[1]), count);
     // This counter never wraps, so the form is exact.
-    const Linear form = exact(node.operands[0], range->second.high <= Interval::of_bits(node.bits, true).high) + product(exact(node.operands[1], true), count);
+    const Linear form = exact(node.operands[0], range->second.high <= Interval::of_bits(node.bits, true).high) +
+                        product(exact(node.operands[1], true), count);
     facts.assume(form, range->second);
     return form;
 }
@@ -348,14 +365,16 @@ const Binding::LoopBounds& Evaluator::loop_bounds(int64_t loop) {
             const Interval step = any_trip.facts.bounds(any_trip.exact(node.operands[1], true));
             if (step.contains(0)) continue;
             // Until it wraps, the counter is on one side of its start.
-            const Linear free = any_trip.fresh(step.low > 0 ? Interval{start.low, type.high} : Interval{type.low, start.high});
+            const Linear free =
+                any_trip.fresh(step.low > 0 ? Interval{start.low, type.high} : Interval{type.low, start.high});
             any_trip.values_[id] = free;
             any_trip.assume(node.operands[2]);
             const Interval next = any_trip.facts.bounds(free) + step;
             if (any_trip.facts.contradictory()) bounds.trips = 0;
             if (any_trip.facts.contradictory() || !type.contains(next)) continue;
             const Interval going_on = any_trip.facts.bounds(free);
-            const Wide trips = step.low > 0 ? (going_on.high - start.low) / step.low : (going_on.low - start.high) / step.high;
+            const Wide trips =
+                step.low > 0 ? (going_on.high - start.low) / step.low : (going_on.low - start.high) / step.high;
             bounds.trips = std::min(bounds.trips, trips + 1);
             bounds.counters[id] = start.hull(next);
         }
@@ -383,8 +402,10 @@ void Evaluator::assume(TermId truth, bool holds) {
         } else if (op == (wanted ? TermOp::bit_and : TermOp::bit_or)) {
             pending.insert(pending.end(), {{b, wanted}, {a, wanted}});
         } else if (op == TermOp::bit_and || op == TermOp::bit_or) {
-            if (decide(a) == !wanted) pending.emplace_back(b, wanted);
-            else if (decide(b) == !wanted) pending.emplace_back(a, wanted);
+            if (decide(a) == !wanted)
+                pending.emplace_back(b, wanted);
+            else if (decide(b) == !wanted)
+                pending.emplace_back(a, wanted);
         } else if (op == TermOp::equal || op == TermOp::unsigned_less || op == TermOp::signed_less) {
             assume_comparison(node, wanted);
         } else if (op == TermOp::constant || op == TermOp::truncate) {
@@ -401,15 +422,20 @@ void Evaluator::assume_comparison(const Term& comparison, bool holds) {
         const TermId lower = holds ? a : b, upper = holds ? b : a;
         const int bits = term(a).bits;
         const std::optional<Linear> as_signed = within_type(value(lower), bits, true);
-        if (as_signed && Interval::of_bits(bits, true).contains(facts.bounds(exact(upper, false)))) facts.assume(*as_signed, at_least_zero);
+        if (as_signed && Interval::of_bits(bits, true).contains(facts.bounds(exact(upper, false))))
+            facts.assume(*as_signed, at_least_zero);
     }
     const bool is_signed = comparison.op != TermOp::unsigned_less;
     const Linear left = exact(a, is_signed), difference = left - exact(b, is_signed);
-    if (comparison.op != TermOp::equal) return facts.assume(difference, holds ? Interval{-infinity, -1} : at_least_zero);
+    if (comparison.op != TermOp::equal)
+        return facts.assume(difference, holds ? Interval{-infinity, -1} : at_least_zero);
     const Interval range = facts.bounds(difference);
-    if (holds) facts.assume(difference, Interval::point(0));
-    else if (range.low == 0) facts.assume(difference, {1, infinity});
-    else if (range.high == 0) facts.assume(difference, {-infinity, -1});
+    if (holds)
+        facts.assume(difference, Interval::point(0));
+    else if (range.low == 0)
+        facts.assume(difference, {1, infinity});
+    else if (range.high == 0)
+        facts.assume(difference, {-infinity, -1});
 }
 
 std::optional<bool> Evaluator::decide_comparison(const Term& comparison) {
@@ -444,11 +470,14 @@ std::optional<bool> Evaluator::decide(TermId truth, const Choices& choices, std:
             break;
         }
         case TermOp::bit_xor:
-            if (const std::optional<bool> left = operand(0), right = operand(1); left && right) result = *left != *right;
+            if (const std::optional<bool> left = operand(0), right = operand(1); left && right)
+                result = *left != *right;
             break;
         case TermOp::select:
-            if (const std::optional<bool> which = operand(0)) result = operand(*which ? 1 : 2);
-            else if (operand(1) == operand(2)) result = operand(1);
+            if (const std::optional<bool> which = operand(0))
+                result = operand(*which ? 1 : 2);
+            else if (operand(1) == operand(2))
+                result = operand(1);
             break;
         case TermOp::equal:
         case TermOp::unsigned_less:
@@ -480,7 +509,8 @@ bool Evaluator::always_any(std::span<const TermId> conditions) {
         cases.pop_back();
         std::map<TermId, std::optional<bool>> memo;
         std::optional<TermId> open;
-        if (std::ranges::any_of(conditions, [&](TermId id) { return decide(id, choices, memo, open) == true; })) continue;
+        if (std::ranges::any_of(conditions, [&](TermId id) { return decide(id, choices, memo, open) == true; }))
+            continue;
         if (!open || --budget == 0) return false;
         for (const bool guess : {false, true}) {
             choices[*open] = guess;

@@ -18,7 +18,8 @@ std::optional<Linear> offset_of(Evaluator& evaluator, TermId address) {
     return Interval::of_bits(64, true).contains(evaluator.facts.bounds(form)) ? std::optional(form) : std::nullopt;
 }
 
-std::optional<Placement> place(Evaluator& evaluator, const Linear& unsettled_offset, const Linear& unsettled_owner, uint32_t size) {
+std::optional<Placement> place(Evaluator& evaluator, const Linear& unsettled_offset, const Linear& unsettled_owner,
+                               uint32_t size) {
     const Linear offset = evaluator.facts.settled(unsettled_offset), owner = evaluator.facts.settled(unsettled_owner);
     Placement placement{.size = size, .owners = evaluator.facts.bounds(owner)};
     if (!owner.is_constant()) placement.stride = offset.coefficient(owner.terms[0].first) / owner.terms[0].second;
@@ -34,15 +35,21 @@ std::optional<Placement> place(Evaluator& evaluator, const Linear& unsettled_off
     placement.offset = evaluator.facts.bounds(varying);
     for (const auto& [atom, factor] : varying.terms) placement.period = gcd(placement.period, factor);
     if (placement.period != 0) {
-        placement.offset.low = varying.constant + ir::ceil_div(placement.offset.low - varying.constant, placement.period) * placement.period;
+        placement.offset.low =
+            varying.constant +
+            ir::ceil_div(placement.offset.low - varying.constant, placement.period) * placement.period;
     }
     return Interval::of_bits(62, true).contains(placement.offset) ? std::optional(placement) : std::nullopt;
 }
 
 class FootprintFinder {
 public:
-    FootprintFinder(ir::Graph& graph, const ir::Pointers& pointers, const ir::Launch& launch, const VariableLookup& variable)
-        : graph_(graph), pointers_(pointers), variable_(variable), summary_(*graph.kernels[launch.kernel].summary),
+    FootprintFinder(ir::Graph& graph, const ir::Pointers& pointers, const ir::Launch& launch,
+                    const VariableLookup& variable)
+        : graph_(graph),
+          pointers_(pointers),
+          variable_(variable),
+          summary_(*graph.kernels[launch.kernel].summary),
           binding_{graph, summary_, launch} {}
 
     Footprint find() && {
@@ -55,12 +62,15 @@ public:
         }
         // A meeting in a loop might be reached unevenly on later trips.
         footprint_.meets_uniformly = !summary_.has_unknown_code && (summary_.meetings.empty() || !summary_.has_loops) &&
-            std::ranges::all_of(summary_.meetings, [&](TermId condition) { return Evaluator(binding_).always_any({&condition, 1}); });
+                                     std::ranges::all_of(summary_.meetings, [&](TermId condition) {
+                                         return Evaluator(binding_).always_any({&condition, 1});
+                                     });
 
         footprint_.why_no_space = why_shape_is_fixed();
         if (footprint_.why_no_space.empty()) {
             footprint_.space = find_thread_space(binding_, effects_, stores_);
-            if (!footprint_.space) footprint_.why_no_space = "has a grid of several dimensions that is only known at launch";
+            if (!footprint_.space)
+                footprint_.why_no_space = "has a grid of several dimensions that is only known at launch";
         }
         if (footprint_.space) {
             place_elements();
@@ -94,7 +104,8 @@ private:
             if (bytes.argument >= binding_.launch.arguments.size()) continue;  // A reduction's term.
             const auto& fields = binding_.launch.arguments[bytes.argument].fields;
             const auto field = std::ranges::find(fields, bytes.offset, &ir::Argument::Field::offset);
-            if (field != fields.end() && format::size_of(graph_.exprs.type(field->value)) == static_cast<int>(bytes.size)) {
+            if (field != fields.end() &&
+                format::size_of(graph_.exprs.type(field->value)) == static_cast<int>(bytes.size)) {
                 targets.merge(pointers_.targets(field->value));
             } else {
                 targets.is_unknown = true;
@@ -107,8 +118,10 @@ private:
         Evaluator& evaluator = at(access.condition);
         if (evaluator.facts.contradictory()) return;
         const ir::Targets targets = targets_of(access.provenance);
-        const bool is_only_target = targets.buffers.size() == 1 && !targets.is_unknown && !access.provenance.may_be_private;
-        const std::optional<Linear> offset = is_only_target && access.size != 0 ? offset_of(evaluator, access.address) : std::nullopt;
+        const bool is_only_target =
+            targets.buffers.size() == 1 && !targets.is_unknown && !access.provenance.may_be_private;
+        const std::optional<Linear> offset =
+            is_only_target && access.size != 0 ? offset_of(evaluator, access.address) : std::nullopt;
         if (access.writes) effects_.push_back(&evaluator);
         if (access.writes && offset) stores_.push_back(*offset);
 
@@ -133,7 +146,9 @@ private:
     }
 
     Linear block_number() const {
-        const auto extent = [&](int axis) { return std::clamp<Wide>(graph_.exprs.range(binding_.launch.grid[axis]).high, 1, INT32_MAX); };
+        const auto extent = [&](int axis) {
+            return std::clamp<Wide>(graph_.exprs.range(binding_.launch.grid[axis]).high, 1, INT32_MAX);
+        };
         return {0, {{3, 1}, {4, extent(0)}, {5, extent(0) * extent(1)}}};
     }
 
@@ -142,7 +157,8 @@ private:
         for (auto& [condition, evaluator] : places_) element = enter(evaluator, binding_, *footprint_.space);
         for (size_t i = 0; i < offsets_.size(); ++i) {
             Touch& touch = footprint_.touches[i];
-            if (offsets_[i]) touch.per_element = place(at(touch.access->condition), *offsets_[i], element, touch.access->size);
+            if (offsets_[i])
+                touch.per_element = place(at(touch.access->condition), *offsets_[i], element, touch.access->size);
         }
         for (Touch& touch : footprint_.touches) touch.is_redirectable = is_redirectable(touch);
     }
@@ -170,7 +186,8 @@ private:
             if (!touch.is_redirectable) continue;
             std::vector<TermId> conditions;
             for (const Touch& other : footprint_.touches) {
-                if (other.is_redirectable && bytes_of(other) == bytes_of(touch)) conditions.push_back(other.access->condition);
+                if (other.is_redirectable && bytes_of(other) == bytes_of(touch))
+                    conditions.push_back(other.access->condition);
             }
             touch.is_universal = everywhere.always_any(conditions);
         }
@@ -227,10 +244,12 @@ bool same_owner(Placement a, Placement b) {
         const Wide phase = a.offset.low - b.offset.low;
         return ir::ceil_div(range.low - phase, period) <= ir::floor_div(range.high - phase, period);
     };
-    return !occurs_in({stride - a.size + 1, farthest + b.size - 1}) && !occurs_in({-farthest - a.size + 1, -stride + b.size - 1});
+    return !occurs_in({stride - a.size + 1, farthest + b.size - 1}) &&
+           !occurs_in({-farthest - a.size + 1, -stride + b.size - 1});
 }
 
-Footprint find_footprint(ir::Graph& graph, const ir::Pointers& pointers, const ir::Launch& launch, const VariableLookup& variable) {
+Footprint find_footprint(ir::Graph& graph, const ir::Pointers& pointers, const ir::Launch& launch,
+                         const VariableLookup& variable) {
     if (launch.reduction) {
         ir::Launch covering = launch;
         const Wide blocks = ir::ceil_div(graph.exprs.range(launch.reduction->count).high, launch.block[0]);
@@ -243,12 +262,14 @@ Footprint find_footprint(ir::Graph& graph, const ir::Pointers& pointers, const i
     Binding binding{graph, *graph.kernels[launch.kernel].summary, launch};
     if (const std::optional<ir::Launch> flat = one_trip_per_thread(binding)) {
         const Footprint flattened = FootprintFinder(graph, pointers, *flat, variable).find();
-        if (flattened.space && flattened.touches.size() == footprint.touches.size() && elements_are_independent(flattened) &&
+        if (flattened.space && flattened.touches.size() == footprint.touches.size() &&
+            elements_are_independent(flattened) &&
             (graph.exprs.range(launch.grid[0]).low > 0 || covers(binding, flattened.space->count))) {
             // The launch as written keeps its own ranges and blocks.
             for (size_t i = 0; i < footprint.touches.size(); ++i) {
                 Touch& touch = footprint.touches[i];
-                if (touch.access != flattened.touches[i].access) return FootprintFinder(graph, pointers, launch, variable).find();
+                if (touch.access != flattened.touches[i].access)
+                    return FootprintFinder(graph, pointers, launch, variable).find();
                 touch.per_element = flattened.touches[i].per_element;
                 touch.is_redirectable = flattened.touches[i].is_redirectable;
                 touch.is_universal = flattened.touches[i].is_universal;
@@ -263,8 +284,11 @@ std::optional<Witness> find_witness(ir::Graph& graph, const ir::Launch& launch, 
                                     const std::function<bool(Wide byte)>& is_wanted) {
     const Access& access = *touch.access;
     Binding binding{graph, *graph.kernels[launch.kernel].summary, launch};
-    const bool is_fixed = std::ranges::all_of(launch.grid, [&](ir::Expr blocks) { return graph.exprs.as_integer(blocks) > 0; });
-    if (!is_fixed || !touch.is_only_target || !access.is_certain || access.size == 0 || binding.summary.has_unknown_code) return std::nullopt;
+    const bool is_fixed =
+        std::ranges::all_of(launch.grid, [&](ir::Expr blocks) { return graph.exprs.as_integer(blocks) > 0; });
+    if (!is_fixed || !touch.is_only_target || !access.is_certain || access.size == 0 ||
+        binding.summary.has_unknown_code)
+        return std::nullopt;
 
     Evaluator making(binding);
     making.look_at_first_trips();

@@ -1,5 +1,7 @@
 #include "compiler/kernels/effects/linear.hpp"
 
+#include <utility>
+
 namespace cgc::kernels {
 namespace {
 
@@ -52,8 +54,10 @@ Linear Facts::settled(const Linear& form) const {
     Linear result{form.constant};
     for (const auto& [atom, factor] : form.terms) {
         const Interval range = atoms_[atom].range;
-        if (range.is_point() && is_modest(range.low) && is_modest(factor)) result.constant += factor * range.low;
-        else result.terms.emplace_back(atom, factor);
+        if (range.is_point() && is_modest(range.low) && is_modest(factor))
+            result.constant += factor * range.low;
+        else
+            result.terms.emplace_back(atom, factor);
     }
     return result;
 }
@@ -98,7 +102,8 @@ Interval Facts::box_bounds(const Linear& form) const {
 
 /// k, if `form` holds k times each of the part's atoms that vary between threads; else 0.
 Wide Facts::multiple_within(const Linear& form, const Linear& part) const {
-    const bool all_uniform = std::ranges::all_of(part.terms, [&](const auto& term) { return atoms_[term.first].uniform.has_value(); });
+    const bool all_uniform =
+        std::ranges::all_of(part.terms, [&](const auto& term) { return atoms_[term.first].uniform.has_value(); });
     Wide multiple = 0;
     for (const auto& [atom, factor] : part.terms) {
         if (!is_modest(factor)) return 0;

@@ -42,7 +42,8 @@ unsigned access_size(std::string_view mnemonic) {
         unsigned number = 0;
         std::from_chars(word.data() + digit, word.data() + word.size(), number);
         if (word.substr(0, digit) == "v") lanes = number;
-        if (is_any(word.substr(0, digit), {"b", "s", "u", "f", "bf"})) bits = word.ends_with("x2") ? 2 * number : number;
+        if (is_any(word.substr(0, digit), {"b", "s", "u", "f", "bf"}))
+            bits = word.ends_with("x2") ? 2 * number : number;
     }
     return lanes * bits / 8;
 }
@@ -87,14 +88,16 @@ void note_instruction(std::string_view instruction, OpaqueEffects& effects) {
     if (mnemonic.empty() || mnemonic.starts_with(".reg") || mnemonic.starts_with(".pragma")) return;
 
     const std::string_view opcode = mnemonic.substr(0, mnemonic.find('.'));
-    if (is_any(opcode, {"abs",   "add",  "addc", "and",  "bfe",   "bfi",  "bfind", "bmsk",     "bra",  "brev", "clz",
-                        "cnot",  "cos",  "cvt",  "cvta", "div",   "dp2a", "dp4a",  "copysign", "ex2",  "fma",  "fns",
-                        "lg2",   "lop3", "mad",  "madc", "mad24", "max",  "min",   "isspacep", "mov",  "mul",  "mul24",
-                        "neg",   "not",  "or",   "popc", "prmt",  "rcp",  "rem",   "prefetch", "rsqrt", "sad", "selp",
-                        "set",   "setp", "shf",  "shl",  "shr",   "sin",  "slct",  "sqrt",     "sub",  "subc", "szext",
-                        "tanh",  "testp", "xor", "vabsdiff", "vabsdiff2", "vabsdiff4", "vadd", "vadd2", "vadd4",
-                        "vavrg2", "vavrg4", "vmad", "vmax", "vmax2", "vmax4", "vmin", "vmin2", "vmin4", "vset", "vset2",
-                        "vset4", "vshl", "vshr", "vsub", "vsub2", "vsub4"})) {
+    if (is_any(opcode,
+               {"abs",      "add",    "addc",     "and",   "bfe",      "bfi",       "bfind",     "bmsk",  "bra",
+                "brev",     "clz",    "cnot",     "cos",   "cvt",      "cvta",      "div",       "dp2a",  "dp4a",
+                "copysign", "ex2",    "fma",      "fns",   "lg2",      "lop3",      "mad",       "madc",  "mad24",
+                "max",      "min",    "isspacep", "mov",   "mul",      "mul24",     "neg",       "not",   "or",
+                "popc",     "prmt",   "rcp",      "rem",   "prefetch", "rsqrt",     "sad",       "selp",  "set",
+                "setp",     "shf",    "shl",      "shr",   "sin",      "slct",      "sqrt",      "sub",   "subc",
+                "szext",    "tanh",   "testp",    "xor",   "vabsdiff", "vabsdiff2", "vabsdiff4", "vadd",  "vadd2",
+                "vadd4",    "vavrg2", "vavrg4",   "vmad",  "vmax",     "vmax2",     "vmax4",     "vmin",  "vmin2",
+                "vmin4",    "vset",   "vset2",    "vset4", "vshl",     "vshr",      "vsub",      "vsub2", "vsub4"})) {
         return;
     }
     if (is_any(opcode, {"ld", "ldu", "st", "atom", "red"})) {
@@ -149,8 +152,9 @@ OpaqueEffects effects_of_call(std::string_view name, bool touches_no_memory) {
     } else if (is_any(name, {"__assertfail", "__assert_fail", "llvm.trap", "llvm.debugtrap"})) {
         effects.traps = true;
     } else if (name.starts_with("llvm.")) {
-        effects.is_unknown = !touches_no_memory && !starts_with_any(name, {"llvm.lifetime.", "llvm.assume", "llvm.dbg.",
-                                                                           "llvm.experimental.noalias.", "llvm.invariant."});
+        effects.is_unknown =
+            !touches_no_memory && !starts_with_any(name, {"llvm.lifetime.", "llvm.assume", "llvm.dbg.",
+                                                          "llvm.experimental.noalias.", "llvm.invariant."});
     } else if (name.starts_with("__nv_") && !starts_with_any(name, {"__nv_atomic", "__nv_tex", "__nv_cvta"})) {
         // libdevice: arithmetic, with results or short vectors passed by pointer.
         effects.reads_pointers = starts_with_any(name, {"__nv_nan", "__nv_norm", "__nv_rnorm"});
@@ -164,8 +168,10 @@ OpaqueEffects effects_of_call(std::string_view name, bool touches_no_memory) {
 OpaqueEffects effects_of_assembly(std::string_view text) {
     std::string code;
     for (size_t i = 0; i < text.size(); ++i) {
-        if (text.substr(i).starts_with("//")) i = text.find('\n', i);
-        else if (text.substr(i).starts_with("/*")) i = std::min(text.find("*/", i + 2), text.size()) + 1;
+        if (text.substr(i).starts_with("//"))
+            i = text.find('\n', i);
+        else if (text.substr(i).starts_with("/*"))
+            i = std::min(text.find("*/", i + 2), text.size()) + 1;
         else {
             code += std::isspace(static_cast<unsigned char>(text[i])) ? ' ' : text[i];
             continue;

@@ -71,13 +71,16 @@ private:
             read_load(*load);
         } else if (const auto* store = dyn_cast<llvm::StoreInst>(&instruction)) {
             if (store->isAtomic()) collective("uses atomic stores");
-            touch(*store, store->getPointerOperand(), {.size = size_of(store->getValueOperand()->getType()), .writes = true, .is_plain = store->isSimple()});
+            touch(
+                *store, store->getPointerOperand(),
+                {.size = size_of(store->getValueOperand()->getType()), .writes = true, .is_plain = store->isSimple()});
             escape(store->getValueOperand());
         } else if (isa<llvm::AtomicRMWInst, llvm::AtomicCmpXchgInst>(instruction)) {
             read_atomic(instruction);
         } else if (const auto* call = dyn_cast<llvm::CallInst>(&instruction)) {
             read_call(*call);
-        } else if (!isa<llvm::GetElementPtrInst, llvm::PHINode, llvm::SelectInst, llvm::ICmpInst, llvm::AddrSpaceCastInst, llvm::FreezeInst>(instruction)) {
+        } else if (!isa<llvm::GetElementPtrInst, llvm::PHINode, llvm::SelectInst, llvm::ICmpInst,
+                        llvm::AddrSpaceCastInst, llvm::FreezeInst>(instruction)) {
             for (const llvm::Value* operand : instruction.operand_values()) escape(operand);
         }
     }
@@ -87,7 +90,8 @@ private:
             for (const llvm::Value* operand : expression->operand_values()) note_shared_memory(operand);
         }
         const auto* variable = dyn_cast<llvm::GlobalVariable>(value);
-        if (!variable || variable->getAddressSpace() != shared_address_space || !shared_.insert(variable).second) return;
+        if (!variable || variable->getAddressSpace() != shared_address_space || !shared_.insert(variable).second)
+            return;
         summary_.uses_shared_memory = true;
         summary_.static_shared_bytes += layout_.getTypeAllocSize(variable->getValueType());
         collective("uses shared memory");
@@ -110,7 +114,8 @@ private:
         if (!atomic.use_empty() && (terms_.loops().getLoopFor(atomic.getParent()) || terms_.is_irreducible())) {
             collective("may wait on an atomic in a loop");
         }
-        touch(atomic, atomic.getOperand(0), {.size = size_of(value->getType()), .reads = true, .writes = true, .is_atomic = true});
+        touch(atomic, atomic.getOperand(0),
+              {.size = size_of(value->getType()), .reads = true, .writes = true, .is_atomic = true});
         escape(value);
     }
 
@@ -141,7 +146,8 @@ private:
 
     void read_assembly_operands(const llvm::CallInst& call, const llvm::InlineAsm& assembly, OpaqueEffects& effects) {
         const llvm::InlineAsm::ConstraintInfoVector constraints = assembly.ParseConstraints();
-        const unsigned outputs = llvm::count_if(constraints, [](const auto& c) { return c.Type == llvm::InlineAsm::isOutput; });
+        const unsigned outputs =
+            llvm::count_if(constraints, [](const auto& c) { return c.Type == llvm::InlineAsm::isOutput; });
         effects.is_unknown |= llvm::any_of(constraints, [](const auto& c) { return c.isIndirect; });
         if (effects.is_unknown) return;
         const llvm::Value* address = nullptr;
@@ -152,7 +158,8 @@ private:
             }
             address = call.getArgOperand(operand.number - outputs);
             // A predicate or a branch in the assembly may skip it.
-            touch(call, address, {.size = operand.size, .reads = operand.reads, .writes = operand.writes, .is_certain = false});
+            touch(call, address,
+                  {.size = operand.size, .reads = operand.reads, .writes = operand.writes, .is_certain = false});
         }
         for (const llvm::Value* operand : call.args()) {
             if (operand != address || llvm::count(call.args(), address) > 1) escape(operand);
@@ -170,11 +177,14 @@ private:
         }
         for (const llvm::Value* operand : call.args()) {
             if (!operand->getType()->isPointerTy() || !(effects.reads_pointers || effects.writes_pointers)) continue;
-            touch(call, operand, {.reads = effects.reads_pointers, .writes = effects.writes_pointers, .is_certain = false});
+            touch(call, operand,
+                  {.reads = effects.reads_pointers, .writes = effects.writes_pointers, .is_certain = false});
         }
         if (effects.prints) touch(call, call.getArgOperand(0), {.reads = true, .is_certain = false});
         if (effects.is_meeting) summary_.meetings.push_back(condition(call));
-        if (effects.is_collective) collective(effects.is_meeting ? "has a barrier or a warp operation" : "depends on which threads run together");
+        if (effects.is_collective)
+            collective(effects.is_meeting ? "has a barrier or a warp operation"
+                                          : "depends on which threads run together");
         if (effects.prints || effects.traps) {
             summary_.other_effects.push_back(condition(call));
             effect_blocks_.insert(call.getParent());
@@ -185,7 +195,8 @@ private:
     }
 
     void read_site(const llvm::CallInst& call) {
-        Site site{constant_operand(call, 0), terms_.term(&call), condition(call), constant_operand(call, 2), constant_operand(call, 3), terms_.provenance(&call)};
+        Site site{constant_operand(call, 0), terms_.term(&call),        condition(call),
+                  constant_operand(call, 2), constant_operand(call, 3), terms_.provenance(&call)};
         site.only_accessed = is_only_accessed(&call, 0, site.size);
         sites_[&call] = summary_.sites.size();
         summary_.sites.push_back(std::move(site));
@@ -194,9 +205,11 @@ private:
     bool is_only_accessed(const llvm::Value* pointer, int64_t offset, uint32_t size) const {
         return llvm::all_of(pointer->users(), [&](const llvm::User* user) {
             const auto within = [&](uint64_t bytes) { return offset >= 0 && offset + bytes <= size; };
-            if (const auto* load = dyn_cast<llvm::LoadInst>(user)) return load->isSimple() && within(size_of(load->getType()));
+            if (const auto* load = dyn_cast<llvm::LoadInst>(user))
+                return load->isSimple() && within(size_of(load->getType()));
             if (const auto* store = dyn_cast<llvm::StoreInst>(user)) {
-                return store->isSimple() && store->getValueOperand() != pointer && within(size_of(store->getValueOperand()->getType()));
+                return store->isSimple() && store->getValueOperand() != pointer &&
+                       within(size_of(store->getValueOperand()->getType()));
             }
             if (const auto* bulk = dyn_cast<llvm::MemIntrinsic>(user)) {
                 const auto* length = dyn_cast<llvm::ConstantInt>(bulk->getLength());
@@ -204,7 +217,8 @@ private:
             }
             const auto* address = dyn_cast<llvm::GetElementPtrInst>(user);
             llvm::APInt step(64, 0);
-            return address && address->accumulateConstantOffset(layout_, step) && is_only_accessed(address, offset + step.getSExtValue(), size);
+            return address && address->accumulateConstantOffset(layout_, step) &&
+                   is_only_accessed(address, offset + step.getSExtValue(), size);
         });
     }
 
@@ -220,6 +234,10 @@ private:
         access.provenance = terms_.provenance(pointer);
         if (!access.provenance.is_visible()) return;
         access.address = terms_.term(pointer);
+        if (isa<llvm::LoadInst, llvm::StoreInst>(at)) {
+            const llvm::Type* type = llvm::getLoadStoreType(&at);
+            if (!type->isIntegerTy(8)) access.value_type = 256 * size_of(type) + type->getTypeID();
+        }
         if (pointer->getType()->isPointerTy()) {
             int64_t offset = 0;
             const auto site = sites_.find(llvm::GetPointerBaseWithConstantOffset(pointer, offset, layout_));
@@ -238,8 +256,10 @@ private:
     void record(const Instruction& at, Access access) {
         access.condition = condition(at);
         access.where = position_of(at);
-        if (access.writes) effect_blocks_.insert(at.getParent());
-        else read_blocks_.insert(at.getParent());
+        if (access.writes)
+            effect_blocks_.insert(at.getParent());
+        else
+            read_blocks_.insert(at.getParent());
         summary_.accesses.push_back(std::move(access));
     }
 
@@ -261,7 +281,8 @@ private:
         for (const llvm::BasicBlock& block : function_) {
             for (const Instruction& instruction : block) {
                 const llvm::CallInst* index = as_marker(&instruction, index_marker);
-                if (index && (constant_operand(*index, 0) == block_index_x || constant_operand(*index, 0) == grid_size_x)) {
+                if (index &&
+                    (constant_operand(*index, 0) == block_index_x || constant_operand(*index, 0) == grid_size_x)) {
                     pending.push_back(index);
                 }
             }
@@ -273,7 +294,8 @@ private:
                 pending.push_back(user);
             }
         }
-        return llvm::all_of(counter.users(), [&](const llvm::User* user) { return loop.contains(llvm::cast<Instruction>(user)); });
+        return llvm::all_of(counter.users(),
+                            [&](const llvm::User* user) { return loop.contains(llvm::cast<Instruction>(user)); });
     }
 
     void find_stride_loop(const llvm::Loop& loop) {
@@ -292,8 +314,10 @@ private:
         const llvm::Value* tested = test->getOperand(0);
         if (isa<llvm::SExtInst, llvm::ZExtInst>(tested)) tested = llvm::cast<Instruction>(tested)->getOperand(0);
         const bool counts_up = llvm::ICmpInst::isLT(test->getPredicate()) || llvm::ICmpInst::isLE(test->getPredicate());
-        if (tested == &counter && counts_up && loop.isLoopInvariant(test->getOperand(1)) && loop.contains(branch->getSuccessor(0))) {
-            summary_.stride_loop = StrideLoop{induction.operands[0], induction.operands[1], terms_.term(&counter), terms_.term(test)};
+        if (tested == &counter && counts_up && loop.isLoopInvariant(test->getOperand(1)) &&
+            loop.contains(branch->getSuccessor(0))) {
+            summary_.stride_loop =
+                StrideLoop{induction.operands[0], induction.operands[1], terms_.term(&counter), terms_.term(test)};
         }
     }
 

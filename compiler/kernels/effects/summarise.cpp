@@ -1,6 +1,7 @@
 // Compiles a probe for each kernel: a function that calls the kernel's body with marked indices and arguments.
 #include <fmt/format.h>
 #include <llvm/Analysis/ValueTracking.h>
+#include <llvm/Demangle/Demangle.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Passes/PassBuilder.h>
@@ -18,13 +19,15 @@ extern "C" __device__ void* cgc_site(int, const volatile void*, unsigned, unsign
 extern "C" __device__ void cgc_variable(int, const volatile void*);
 )";
 
-std::string probe_source(Unit& unit, const std::vector<const Kernel*>& kernels, const std::vector<std::string>& variables) {
+std::string probe_source(Unit& unit, const std::vector<const Kernel*>& kernels,
+                         const std::vector<std::string>& variables) {
     std::string source = std::string(probe_prelude) + unit.device_source({.bodies = kernels, .variables = variables});
     source += "\n#line 1 \"<probes>\"\n";
     for (size_t k = 0; k < kernels.size(); ++k) {
-        source += fmt::format("extern \"C\" __global__ void cgc_probe_{}() {{ {}(nullptr", k, kernels[k]->body);
+        source += fmt::format("extern \"C\" __global__ void cgc_probe_{}() {{ {}(cgc_sites{{}}", k, kernels[k]->body);
         for (int first = 0; first < 12; first += 3) {
-            source += fmt::format(", {}{{cgc_index({}), cgc_index({}), cgc_index({})}}", first < 6 ? "uint3" : "dim3", first, first + 1, first + 2);
+            source += fmt::format(", {}{{cgc_index({}), cgc_index({}), cgc_index({})}}", first < 6 ? "uint3" : "dim3",
+                                  first, first + 1, first + 2);
         }
         for (size_t p = 0; p < kernels[k]->parameters.size(); ++p) {
             source += fmt::format(", *static_cast<{}*>(cgc_argument({}))", kernels[k]->parameters[p].type->spelling, p);
@@ -32,7 +35,8 @@ std::string probe_source(Unit& unit, const std::vector<const Kernel*>& kernels, 
         source += "); }\n";
     }
     source += "extern \"C\" __global__ void cgc_variables() {";
-    for (size_t v = 0; v < variables.size(); ++v) source += fmt::format(" cgc_variable({}, __builtin_addressof({}));", v, variables[v]);
+    for (size_t v = 0; v < variables.size(); ++v)
+        source += fmt::format(" cgc_variable({}, __builtin_addressof({}));", v, variables[v]);
     return source + "}\n";
 }
 
@@ -54,7 +58,9 @@ void run_passes(llvm::Module& module, llvm::StringRef pipeline) {
 
 void prepare_for_inlining(llvm::Module& module) {
     for (llvm::Function& function : module) {
-        if (function.isDeclaration() || function.getName().starts_with("cgc_probe_") || function.getName() == "cgc_variables") continue;
+        if (function.isDeclaration() || function.getName().starts_with("cgc_probe_") ||
+            function.getName() == "cgc_variables")
+            continue;
         function.removeFnAttr(llvm::Attribute::OptimizeNone);
         function.removeFnAttr(llvm::Attribute::NoInline);
         function.addFnAttr(llvm::Attribute::AlwaysInline);
@@ -84,7 +90,8 @@ VariableNames variable_names(const llvm::Module& module, const std::vector<std::
     VariableNames names;
     for (const llvm::Instruction& instruction : llvm::instructions(module.getFunction("cgc_variables"))) {
         if (const llvm::CallInst* call = as_marker(&instruction, "cgc_variable")) {
-            names[llvm::cast<llvm::GlobalVariable>(call->getArgOperand(1)->stripPointerCasts())] = variables[constant_operand(*call, 0)];
+            names[llvm::cast<llvm::GlobalVariable>(call->getArgOperand(1)->stripPointerCasts())] =
+                variables[constant_operand(*call, 0)];
         }
     }
     return names;
@@ -92,11 +99,14 @@ VariableNames variable_names(const llvm::Module& module, const std::vector<std::
 
 }  // namespace
 
+std::string demangled(const std::string& name) { return llvm::demangle(name); }
+
 std::vector<Summary> summarise(Unit& unit, const std::vector<const Kernel*>& kernels,
                                const std::vector<std::string>& variables, const Target& target) {
     if (kernels.empty()) return {};
     llvm::LLVMContext context;
-    const std::unique_ptr<llvm::Module> module = compile_to_ir(probe_source(unit, kernels, variables), {target}, context);
+    const std::unique_ptr<llvm::Module> module =
+        compile_to_ir(probe_source(unit, kernels, variables), {target}, context);
 
     // Only passes that leave arithmetic and loops as the user wrote them, which is how they are easiest to read.
     prepare_for_inlining(*module);

@@ -89,7 +89,8 @@ struct Access {
     uint32_t size = 0;     ///< 0: anywhere in what the pointer points into.
     bool reads = false;
     bool writes = false;
-    bool is_plain = false;   ///< An ordinary load or store.
+    uint32_t value_type = 0;  ///< Accesses may alias only if theirs are equal, or one is 0.
+    bool is_plain = false;    ///< An ordinary load or store.
     bool is_atomic = false;
     bool is_certain = true;  ///< False where `reads` and `writes` are only what unknown code might do.
     /// The subscript whose element this is part of, and how far into the element.
@@ -142,6 +143,8 @@ struct Summary {
     uint64_t static_shared_bytes = 0;
     uint32_t instructions = 0;
 };
+
+std::string demangled(const std::string& name);
 
 /// One for each kernel. `variables` are those that the graph names.
 std::vector<Summary> summarise(Unit& unit, const std::vector<const Kernel*>& kernels,

@@ -54,8 +54,12 @@ uint32_t constant_operand(const llvm::CallInst& call, unsigned number) {
 }
 
 TermBuilder::TermBuilder(llvm::Function& function, const VariableNames& names, std::vector<Term>& terms)
-    : layout_(function.getDataLayout()), names_(names), terms_(terms), dominators_(function),
-      post_dominators_(function), loops_(dominators_) {
+    : layout_(function.getDataLayout()),
+      names_(names),
+      terms_(terms),
+      dominators_(function),
+      post_dominators_(function),
+      loops_(dominators_) {
     always_ = constant(1, 1);
     llvm::ReversePostOrderTraversal<const llvm::Function*> order(&function);
     is_irreducible_ = llvm::containsIrreducibleCFG<const llvm::BasicBlock*>(order, loops_);
@@ -79,7 +83,9 @@ TermId TermBuilder::add(Term term) {
     return terms_.size() - 1;
 }
 
-TermId TermBuilder::constant(int64_t value, unsigned bits) { return add({TermOp::constant, static_cast<uint16_t>(bits), value}); }
+TermId TermBuilder::constant(int64_t value, unsigned bits) {
+    return add({TermOp::constant, static_cast<uint16_t>(bits), value});
+}
 
 TermId TermBuilder::unknown(unsigned bits) { return add({TermOp::unknown, static_cast<uint16_t>(bits)}); }
 
@@ -103,14 +109,16 @@ unsigned TermBuilder::bits_of(const llvm::Value* value) const {
 TermId TermBuilder::term(const llvm::Value* value) {
     if (const auto known = values_.find(value); known != values_.end()) return known->second;
     const auto fits = [&](const llvm::Value* v) { return v->getType()->isIntOrPtrTy() && bits_of(v) <= 64; };
-    const bool is_modelled = fits(value) && (!isa<llvm::CastInst, llvm::ICmpInst>(value) || fits(llvm::cast<llvm::User>(value)->getOperand(0)));
+    const bool is_modelled = fits(value) && (!isa<llvm::CastInst, llvm::ICmpInst>(value) ||
+                                             fits(llvm::cast<llvm::User>(value)->getOperand(0)));
     const TermId result = is_modelled ? translate(value) : unknown(std::min(bits_of(value), 64U));
     return values_[value] = result;
 }
 
 std::optional<ArgumentBytes> TermBuilder::argument_at(const llvm::Value* pointer, uint32_t size) const {
     int64_t offset = 0;
-    const llvm::CallInst* marker = as_marker(llvm::GetPointerBaseWithConstantOffset(pointer, offset, layout_), argument_marker);
+    const llvm::CallInst* marker =
+        as_marker(llvm::GetPointerBaseWithConstantOffset(pointer, offset, layout_), argument_marker);
     if (!marker) return std::nullopt;
     return ArgumentBytes{constant_operand(*marker, 0), static_cast<uint32_t>(offset), size};
 }
@@ -128,7 +136,8 @@ TermId TermBuilder::translate(const llvm::Value* value) {
     if (const auto* phi = dyn_cast<llvm::PHINode>(value)) return translate_phi(*phi);
     if (const auto* load = dyn_cast<llvm::LoadInst>(value)) {
         const std::optional<ArgumentBytes> bytes = argument_at(load->getPointerOperand(), bits / 8);
-        return bytes ? add({TermOp::argument, static_cast<uint16_t>(bits), bytes->argument, bytes->offset}) : unknown(bits);
+        return bytes ? add({TermOp::argument, static_cast<uint16_t>(bits), bytes->argument, bytes->offset})
+                     : unknown(bits);
     }
     const auto* operation = dyn_cast<llvm::Operator>(value);
     if (!operation) return unknown(bits);
@@ -178,7 +187,8 @@ TermId TermBuilder::translate_call(const llvm::CallInst& call) {
     llvm::StringRef name = call.getCalledFunction()->getName();
     if (name == index_marker) return add({TermOp::index, 32, constant_operand(call, 0)});
     if (name == site_marker) return term(call.getArgOperand(1));
-    if (const std::optional<TermOp> op = extremum_op(name)) return binary(*op, term(call.getArgOperand(0)), term(call.getArgOperand(1)));
+    if (const std::optional<TermOp> op = extremum_op(name))
+        return binary(*op, term(call.getArgOperand(0)), term(call.getArgOperand(1)));
     if (name.consume_front("llvm.nvvm.read.ptx.sreg.")) {
         // A kernel that reads these keeps its launch shape, so they equal the body's own indices.
         if (name == "warpsize") return constant(32, 32);
@@ -213,10 +223,15 @@ TermId TermBuilder::translate_phi(const llvm::PHINode& phi) {
 
 TermId TermBuilder::translate_counter(const llvm::PHINode& phi, const llvm::Loop& loop) {
     const llvm::BasicBlock *entry = loop.getLoopPredecessor(), *latch = loop.getLoopLatch();
-    const std::optional<TermId> step = entry && latch ? step_of(phi, phi.getIncomingValueForBlock(latch), loop) : std::nullopt;
+    const std::optional<TermId> step =
+        entry && latch ? step_of(phi, phi.getIncomingValueForBlock(latch), loop) : std::nullopt;
     if (!step) return unknown(bits_of(&phi));
     const TermId start = term(phi.getIncomingValueForBlock(entry));
-    const TermId counter = add({TermOp::induction, terms_[start].bits, loop.getHeader()->getNumber(), condition(loop.getHeader()), {start, *step, always_}});
+    const TermId counter = add({TermOp::induction,
+                                terms_[start].bits,
+                                loop.getHeader()->getNumber(),
+                                condition(loop.getHeader()),
+                                {start, *step, always_}});
     counters_.emplace_back(counter, &phi);
     return counter;
 }
@@ -227,11 +242,13 @@ std::optional<TermId> TermBuilder::step_of(const llvm::PHINode& phi, const llvm:
     if (next == &phi) return constant(0, bits);
     const auto* operation = dyn_cast<Instruction>(next);
     if (!operation || !loop.contains(operation) || bits_of(next) < bits || bits_of(next) > 64) return std::nullopt;
-    if (isa<llvm::TruncInst, llvm::SExtInst, llvm::ZExtInst>(operation)) return step_of(phi, operation->getOperand(0), loop);
+    if (isa<llvm::TruncInst, llvm::SExtInst, llvm::ZExtInst>(operation))
+        return step_of(phi, operation->getOperand(0), loop);
 
     if (const auto* address = dyn_cast<llvm::GetElementPtrInst>(operation)) {
         const std::optional<TermId> inner = step_of(phi, address->getPointerOperand(), loop);
-        if (!inner || address->getNumIndices() != 1 || !loop.isLoopInvariant(address->getOperand(1))) return std::nullopt;
+        if (!inner || address->getNumIndices() != 1 || !loop.isLoopInvariant(address->getOperand(1)))
+            return std::nullopt;
         const TermId scale = constant(layout_.getTypeAllocSize(address->getSourceElementType()), 64);
         const TermId index = resized(term(address->getOperand(1)), 64, TermOp::sign_extend);
         return binary(TermOp::add, *inner, binary(TermOp::multiply, index, scale));
@@ -240,7 +257,8 @@ std::optional<TermId> TermBuilder::step_of(const llvm::PHINode& phi, const llvm:
     if (!adds && operation->getOpcode() != Instruction::Sub) return std::nullopt;
     const unsigned varying = adds && loop.isLoopInvariant(operation->getOperand(0)) ? 1 : 0;
     const llvm::Value* amount = operation->getOperand(1 - varying);
-    const std::optional<TermId> inner = loop.isLoopInvariant(amount) ? step_of(phi, operation->getOperand(varying), loop) : std::nullopt;
+    const std::optional<TermId> inner =
+        loop.isLoopInvariant(amount) ? step_of(phi, operation->getOperand(varying), loop) : std::nullopt;
     if (!inner) return std::nullopt;
     return binary(adds ? TermOp::add : TermOp::subtract, *inner, resized(term(amount), bits, TermOp::zero_extend));
 }
@@ -248,7 +266,8 @@ std::optional<TermId> TermBuilder::step_of(const llvm::PHINode& phi, const llvm:
 /// The immediate dominator, or the header of the loops that end there: nothing in a loop is looked at from outside.
 const llvm::BasicBlock* TermBuilder::parent_of(const llvm::BasicBlock* block) const {
     const llvm::BasicBlock* parent = dominators_.getNode(block)->getIDom()->getBlock();
-    for (const llvm::Loop* loop = loops_.getLoopFor(parent); loop && !loop->contains(block); loop = loop->getParentLoop()) {
+    for (const llvm::Loop* loop = loops_.getLoopFor(parent); loop && !loop->contains(block);
+         loop = loop->getParentLoop()) {
         parent = loop->getHeader();
     }
     return parent;
@@ -266,7 +285,8 @@ TermId TermBuilder::edge_condition(const llvm::BasicBlock* from, const llvm::Bas
     TermId any = constant(0, 1);
     for (const auto& option : choice->cases()) {
         if ((option.getCaseSuccessor() == to) == is_default) continue;
-        any = binary(TermOp::bit_or, any, binary(TermOp::equal, term(choice->getCondition()), term(option.getCaseValue())));
+        any = binary(TermOp::bit_or, any,
+                     binary(TermOp::equal, term(choice->getCondition()), term(option.getCaseValue())));
     }
     return is_default ? negation(any) : any;
 }
@@ -282,14 +302,16 @@ TermId TermBuilder::condition_from(const llvm::BasicBlock* dominator, const llvm
 
 /// When a thread that has reached the block's parent goes on to reach the block.
 TermId TermBuilder::condition_from_parent(const llvm::BasicBlock* block) {
-    if (const auto known = conditions_from_parent_.find(block); known != conditions_from_parent_.end()) return known->second;
+    if (const auto known = conditions_from_parent_.find(block); known != conditions_from_parent_.end())
+        return known->second;
     const llvm::BasicBlock* parent = parent_of(block);
     const llvm::Loop* loop = loops_.getLoopFor(parent);
     const bool stays_in_loop = !loop || loop->contains(block);
     std::optional<TermId> any;
     if (is_irreducible_) {
         any = unknown(1);
-    } else if ((!loop && post_dominators_.dominates(block, parent)) || (!stays_in_loop && loop->getUniqueExitBlock() == block)) {
+    } else if ((!loop && post_dominators_.dominates(block, parent)) ||
+               (!stays_in_loop && loop->getUniqueExitBlock() == block)) {
         any = always_;
     } else if (!stays_in_loop) {
         any = unknown(1);
@@ -297,7 +319,9 @@ TermId TermBuilder::condition_from_parent(const llvm::BasicBlock* block) {
         for (const llvm::BasicBlock* from : llvm::predecessors(block)) {
             if (dominators_.dominates(block, from)) continue;
             const bool leaves_loop = loops_.getLoopFor(from) != loop;
-            const TermId taken = leaves_loop ? unknown(1) : binary(TermOp::bit_and, condition_from(parent, from), edge_condition(from, block));
+            const TermId taken =
+                leaves_loop ? unknown(1)
+                            : binary(TermOp::bit_and, condition_from(parent, from), edge_condition(from, block));
             any = any ? binary(TermOp::bit_or, *any, taken) : taken;
         }
     }
@@ -328,9 +352,12 @@ Provenance TermBuilder::provenance(const llvm::Value* pointer) const {
         } else if (const auto* variable = dyn_cast<llvm::GlobalVariable>(value)) {
             const auto named = names_.find(variable);
             has_root = true;
-            if (named != names_.end()) result.variables.push_back(named->second);
-            else if (variable->isConstant() && !variable->isExternallyInitialized()) result.may_be_private = true;
-            else result.variables.push_back(variable->getName().str());
+            if (named != names_.end())
+                result.variables.push_back(named->second);
+            else if (variable->isConstant() && !variable->isExternallyInitialized())
+                result.may_be_private = true;
+            else
+                result.variables.push_back(variable->getName().str());
         } else if (isa<llvm::ConstantData>(value) || as_marker(value, index_marker)) {
             has_root |= value->getType()->isPointerTy();
         } else if (const llvm::CallInst* site = as_marker(value, site_marker)) {
@@ -339,7 +366,8 @@ Provenance TermBuilder::provenance(const llvm::Value* pointer) const {
             pending.push_back(address->getPointerOperand());
         } else if (const auto* choice = dyn_cast<llvm::SelectInst>(value)) {
             pending.append({choice->getTrueValue(), choice->getFalseValue()});
-        } else if (isa<llvm::PHINode, llvm::CastInst, llvm::BinaryOperator, llvm::FreezeInst, llvm::ConstantExpr>(value)) {
+        } else if (isa<llvm::PHINode, llvm::CastInst, llvm::BinaryOperator, llvm::FreezeInst, llvm::ConstantExpr>(
+                       value)) {
             llvm::append_range(pending, llvm::cast<llvm::User>(value)->operand_values());
         } else if (const auto bytes = load ? argument_at(load->getPointerOperand(), bits_of(load) / 8) : std::nullopt) {
             has_root = true;

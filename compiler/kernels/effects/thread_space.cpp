@@ -16,20 +16,23 @@ Linear form_of(const Binding& binding, const Digit& digit) {
 
 Wide active_extent(const Binding& binding, const std::vector<Evaluator*>& effects, const Digit& digit) {
     Wide extent = 1;
-    for (const Evaluator* place : effects) extent = std::max(extent, place->facts.bounds(form_of(binding, digit)).high + 1);
+    for (const Evaluator* place : effects)
+        extent = std::max(extent, place->facts.bounds(form_of(binding, digit)).high + 1);
     return extent;
 }
 
 /// Gives the digits the weights that they have in the address of `store`, if those number each thread once.
 /// Without a store, the indices count from x to z.
-std::optional<std::vector<Digit>> order_digits(Binding& binding, const std::vector<Evaluator*>& effects, const Linear* store) {
+std::optional<std::vector<Digit>> order_digits(Binding& binding, const std::vector<Evaluator*>& effects,
+                                               const Linear* store) {
     const Evaluator anywhere(binding);
     std::vector<std::pair<Wide, Digit>> found;
     Wide natural_weight = 1;
     for (int axis = 0; axis < 3; ++axis) {
         const Wide by_thread = store ? store->coefficient(axis) : natural_weight;
         const Wide by_block = store ? store->coefficient(3 + axis) : natural_weight * binding.launch.block[axis];
-        const bool is_global = by_block == by_thread * binding.launch.block[axis] || anywhere.facts[3 + axis].range.is_point();
+        const bool is_global =
+            by_block == by_thread * binding.launch.block[axis] || anywhere.facts[3 + axis].range.is_point();
         const auto consider = [&](Digit digit, Wide coefficient) {
             const Wide extent = active_extent(binding, effects, digit);
             digit.extent = static_cast<int64_t>(extent);
@@ -70,7 +73,9 @@ std::optional<ir::Expr> launch_time_limit(Binding& binding, const std::vector<Ev
             const Linear limit = index - first.facts.settled(form) * sign + Linear{highest + 1};
             const std::optional<ir::Expr> value = limit.is_constant() ? std::nullopt : first.uniform(limit);
             if (!value || binding.graph.exprs.known(*value) == ir::Known::device) continue;
-            const auto is_below = [&](Evaluator* place) { return place->facts.bounds(place->global_index(0) - place->exact(*value)).high < 0; };
+            const auto is_below = [&](Evaluator* place) {
+                return place->facts.bounds(place->global_index(0) - place->exact(*value)).high < 0;
+            };
             if (std::ranges::all_of(effects, is_below)) return value;
         }
     }
@@ -97,25 +102,29 @@ bool covers(Binding& binding, ir::Expr count) {
     return evaluator.facts.bounds(threads - evaluator.exact(count)).low >= 0;
 }
 
-std::optional<ThreadSpace> find_thread_space(Binding& binding, const std::vector<Evaluator*>& effects, const std::vector<Linear>& stores) {
+std::optional<ThreadSpace> find_thread_space(Binding& binding, const std::vector<Evaluator*>& effects,
+                                             const std::vector<Linear>& stores) {
     ir::ExprPool& exprs = binding.graph.exprs;
     const ir::Launch& launch = binding.launch;
     ThreadSpace space{.grid = launch.grid};
     if (launch.reduction) {
-        space.digits = {{.extent = static_cast<int64_t>(std::min(exprs.range(launch.reduction->count).high, most_elements))}};
+        space.digits = {
+            {.extent = static_cast<int64_t>(std::min(exprs.range(launch.reduction->count).high, most_elements))}};
         space.count = launch.reduction->count;
         return space;
     }
     if (!exprs.as_integer(launch.grid[1]) || !exprs.as_integer(launch.grid[2])) return std::nullopt;
 
     std::optional<std::vector<Digit>> digits;
-    for (size_t i = 0; i <= stores.size() && !digits; ++i) digits = order_digits(binding, effects, i < stores.size() ? &stores[i] : nullptr);
+    for (size_t i = 0; i <= stores.size() && !digits; ++i)
+        digits = order_digits(binding, effects, i < stores.size() ? &stores[i] : nullptr);
     if (!digits) return std::nullopt;
     space.digits = *digits;
     space.count = exprs.integer(digits->empty() ? 1 : digits->back().weight * digits->back().extent);
 
     const bool is_fixed = exprs.as_integer(launch.grid[0]).has_value();
-    const bool is_line = digits->size() == 1 && digits->front().kind == Digit::Kind::global && digits->front().axis == 0;
+    const bool is_line =
+        digits->size() == 1 && digits->front().kind == Digit::Kind::global && digits->front().axis == 0;
     if (!is_line) return is_fixed ? std::optional(space) : std::nullopt;
     const ir::Expr threads = exprs.binary(Op::multiply, launch.grid[0], exprs.integer(launch.block[0]));
     if (const std::optional<ir::Expr> limit = launch_time_limit(binding, effects)) {
@@ -146,7 +155,8 @@ Linear enter(Evaluator& evaluator, const Binding& binding, const ThreadSpace& sp
         limits.pop_back();
         evaluator.facts.assume(element - evaluator.exact(limit), {-Interval::infinity, -1});
         if (node.op == Op::min) limits.insert(limits.end(), {node.operands[0], node.operands[1]});
-        if (node.op == Op::max && binding.graph.exprs.as_integer(node.operands[1]) == 0) limits.push_back(node.operands[0]);
+        if (node.op == Op::max && binding.graph.exprs.as_integer(node.operands[1]) == 0)
+            limits.push_back(node.operands[0]);
     }
     return element;
 }
@@ -158,7 +168,8 @@ bool is_dense(const ThreadSpace& space) {
 std::optional<ir::Launch> one_trip_per_thread(Binding& binding) {
     ir::ExprPool& exprs = binding.graph.exprs;
     const ir::Launch& launch = binding.launch;
-    const bool is_line = launch.block[1] * launch.block[2] == 1 && exprs.as_integer(launch.grid[1]) == 1 && exprs.as_integer(launch.grid[2]) == 1;
+    const bool is_line = launch.block[1] * launch.block[2] == 1 && exprs.as_integer(launch.grid[1]) == 1 &&
+                         exprs.as_integer(launch.grid[2]) == 1;
     if (!binding.summary.stride_loop || !is_line) return std::nullopt;
     const std::optional<Wide> start = stride_loop_start(binding);
     if (!start) return std::nullopt;

@@ -5,8 +5,9 @@
 namespace cgc::kernels {
 namespace {
 
-constexpr const char* index_parameters = "uint3 cgc_threadIdx, uint3 cgc_blockIdx, dim3 cgc_blockDim, dim3 cgc_gridDim";
-constexpr const char* index_arguments = "cgc_threadIdx, cgc_blockIdx, cgc_blockDim, cgc_gridDim";
+constexpr const char* index_parameters =
+    "cgc_sites cgc_moved, uint3 cgc_threadIdx, uint3 cgc_blockIdx, dim3 cgc_blockDim, dim3 cgc_gridDim";
+constexpr const char* index_arguments = "cgc_moved, cgc_threadIdx, cgc_blockIdx, cgc_blockDim, cgc_gridDim";
 
 bool is_one_of(const Token& token, std::initializer_list<std::string_view> texts) {
     return std::ranges::find(texts, token.text) != texts.end();
@@ -27,6 +28,7 @@ bool needs_copy(const Outline& outline, const Chunk& chunk, const Names& helpers
     for (size_t i = body; body != 0 && i < chunk.end; ++i) {
         const Token& token = outline.tokens[i];
         if (reads_index(outline.tokens, i) || token.text == "__ldg" || calls_one_of(token, helpers)) return true;
+        if (token.has_site && !token.is_sealed) return true;
     }
     return false;
 }
@@ -39,6 +41,28 @@ void prepend(std::vector<Token>& tokens, size_t open, const char* text) {
     } else {
         tokens[open].text += std::string(text) + (tokens[open + 1].text == ")" ? "" : ", ");
     }
+}
+
+/// Wraps each site in `cgc_at<number>(cgc_moved, …)`. The words become tokens of their own, so that names stay names.
+std::vector<Token> with_sites(const std::vector<Token>& tokens, size_t body) {
+    std::vector<Token> result;
+    for (size_t i = 0; i < tokens.size(); ++i) {
+        Token token = tokens[i];
+        const bool is_open = i >= body && !token.is_sealed;
+        Token added{
+            .follows_space = token.follows_space, .file = token.file, .line = token.line, .column = token.column};
+        for (const uint8_t number : token.sites_opened)
+            added.text += "cgc_at<" + std::to_string(number) + ">(cgc_moved, ";
+        if (is_open && !added.text.empty()) {
+            result.push_back(added);
+            token.follows_space = false;
+        }
+        result.push_back(token);
+        added.text.assign(token.sites_closed, ')');
+        added.follows_space = false;
+        if (is_open && !added.text.empty()) result.push_back(added);
+    }
+    return result;
 }
 
 /// Turns the specifiers of a kernel, which lie before `end`, into those of an inline device function.
@@ -119,7 +143,7 @@ std::vector<Token> copy_function(const Outline& outline, const Chunk& chunk, con
             prepend(tokens, tokens[i].call - chunk.begin, index_arguments);
         }
     }
-    return tokens;
+    return with_sites(tokens, body);
 }
 
 void make_loads_coherent(std::vector<Token>& tokens) {

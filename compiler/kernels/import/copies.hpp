@@ -2,8 +2,8 @@
 //
 //     __global__ void scale(float* __restrict__ a) { a[index()] *= __ldg(a + threadIdx.x); }
 //
-//     __device__ __forceinline__ void cgc_body_scale(uint3 cgc_threadIdx, …, float* a) {
-//         a[cgc_body_index(cgc_threadIdx, …)] *= cgc_load(a + cgc_threadIdx.x);
+//     __device__ __forceinline__ void cgc_body_scale(cgc_sites cgc_moved, uint3 cgc_threadIdx, …, float* a) {
+//         cgc_at<0>(cgc_moved, a[cgc_body_index(cgc_moved, cgc_threadIdx, …)]) *= cgc_load(a + cgc_threadIdx.x);
 //     }
 #pragma once
 
@@ -13,7 +13,20 @@ namespace cgc::kernels {
 
 inline constexpr std::string_view copy_prefix = "cgc_body_";
 
-/// The free functions that need a copy and can have one: they read the indices or use `__ldg`, or call one that does.
+/// What copies use. A wrapper moves the element at a site into a register by naming the site in `cgc_sites`; a probe
+/// sees each site as a call.
+inline constexpr std::string_view site_declarations = R"(struct cgc_sites { unsigned long moved; void* const* to; };
+template <int Site, class T> __device__ __forceinline__ T& cgc_at(cgc_sites sites, T& element) {
+#ifdef CGC_PROBE
+    return *static_cast<T*>(cgc_site(Site, __builtin_addressof(element), sizeof(T), alignof(T)));
+#else
+    return (sites.moved >> Site & 1) ? *static_cast<T*>(sites.to[Site]) : element;
+#endif
+}
+)";
+
+/// The free functions that need a copy and can have one: they read the indices, use `__ldg` or have a site, or call
+/// one that does.
 Names helpers_to_copy(const Outline& outline);
 
 /// The copy of a chunk that declares a kernel or one of `helpers`.

@@ -17,6 +17,9 @@ namespace cgc::kernels {
 
 inline constexpr std::string_view type_alias = "template <class T> using cgc_type = T;\n";
 
+/// Sites are numbered modulo this, so that a set of them fits one word. The analysis copes with a number used twice.
+inline constexpr uint32_t site_numbers = 64;
+
 struct Token {
     enum class Kind : uint8_t { identifier, keyword, literal, punctuation, pragma };
 
@@ -29,6 +32,10 @@ struct Token {
     bool is_sealed = false;
     /// If it names the user's free function in a call: the index of the call's `(`.
     uint32_t call = 0;
+    /// The subscripts and dereferences of pointers that start here, outermost first, and how many end here.
+    std::vector<uint8_t> sites_opened;
+    uint8_t sites_closed = 0;
+    bool has_site = false;  ///< It is the `]` or the `*` of one.
 
     uint32_t file = 0;  ///< In `Outline::files`.
     uint32_t line = 0;  ///< 0 if unknown.
@@ -88,6 +95,7 @@ struct Outline {
     std::vector<Token> tokens;
     std::vector<Scope> scopes{1};
     std::vector<Chunk> chunks;
+    uint32_t site_count = 0;
     std::map<std::string, std::vector<size_t>, std::less<>> chunks_by_name;
 };
 

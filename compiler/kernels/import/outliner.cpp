@@ -8,6 +8,7 @@
 #include <clang/AST/RecordLayout.h>
 
 #include <span>
+#include <utility>
 
 #include "compiler/kernels/import/spaces.hpp"
 #include "compiler/kernels/import/stand_ins.hpp"
@@ -28,8 +29,11 @@ bool is_local(const clang::NamedDecl& declaration) {
 /// Marks the tokens of one declaration with what only the syntax tree knows.
 class Marker : public clang::DynamicRecursiveASTVisitor {
 public:
-    Marker(std::vector<Token>& tokens, const Session& session, clang::Decl& declaration)
-        : tokens_(tokens), session_(session), function_(declaration.getAsFunction()) {
+    Marker(Outline& outline, const Session& session, clang::Decl& declaration)
+        : tokens_(outline.tokens),
+          site_count_(outline.site_count),
+          session_(session),
+          function_(declaration.getAsFunction()) {
         TraverseDecl(&declaration);
     }
 
@@ -116,6 +120,44 @@ private:
         return true;
     }
 
+    bool VisitArraySubscriptExpr(clang::ArraySubscriptExpr* subscript) override {
+        const clang::Expr* base = subscript->getBase()->IgnoreParenImpCasts();
+        while (base->getType()->isArrayType() && isa<clang::ArraySubscriptExpr>(base)) {
+            base = cast<clang::ArraySubscriptExpr>(base)->getBase()->IgnoreParenImpCasts();
+        }
+        mark_site(*subscript, *base, subscript->getRBracketLoc());
+        return true;
+    }
+
+    bool VisitUnaryOperator(clang::UnaryOperator* operation) override {
+        if (operation->getOpcode() == clang::UO_Deref) {
+            mark_site(*operation, *operation->getSubExpr()->IgnoreParenImpCasts(), operation->getOperatorLoc());
+        }
+        return true;
+    }
+
+    void mark_site(const clang::Expr& element, const clang::Expr& pointer, clang::SourceLocation symbol) {
+        const clang::QualType type = element.getType();
+        if (!function_ || !pointer.getType()->isPointerType() || isa<clang::CXXThisExpr>(pointer) ||
+            element.containsErrors() || type->isArrayType() || type->isFunctionType() ||
+            (!type->isDependentType() && type->isIncompleteType())) {
+            return;
+        }
+        // A constant pointer may be used where only a constant expression will do.
+        if (!pointer.isValueDependent() && pointer.isEvaluatable(function_->getASTContext()) && !pointer.isGLValue())
+            return;
+        const auto* reference = dyn_cast<clang::DeclRefExpr>(&pointer);
+        const auto* variable = reference ? dyn_cast<clang::VarDecl>(reference->getDecl()) : nullptr;
+        if (variable && variable->isConstexpr()) return;
+
+        const std::optional<size_t> first = session_.token_at(element.getBeginLoc()),
+                                    last = session_.token_at(element.getEndLoc());
+        const std::optional<size_t> anchor = session_.token_at(symbol);
+        if (!first || !last || !anchor || std::exchange(tokens_[*anchor].has_site, true)) return;
+        tokens_[*first].sites_opened.push_back(site_count_++ % site_numbers);
+        ++tokens_[*last].sites_closed;
+    }
+
     void note_use(const clang::ValueDecl& used) {
         if (const auto* function = dyn_cast<clang::FunctionDecl>(&used)) {
             uses_host_code |= !function->isImplicit() && is_host_function(*function);
@@ -135,6 +177,7 @@ private:
     }
 
     std::vector<Token>& tokens_;
+    uint32_t& site_count_;
     const Session& session_;
     const clang::FunctionDecl* function_;
 };
@@ -281,7 +324,7 @@ private:
 
         for (clang::Decl* written : declared) {
             clang::Decl* declaration = unwrap(written);
-            const Marker marker(tokens_, session_, *written);
+            const Marker marker(outline_, session_, *written);
             if (const auto* function = dyn_cast<clang::FunctionDecl>(declaration)) {
                 describe_function(chunk, *function, marker);
             } else if (const auto* variable = dyn_cast<clang::VarDecl>(declaration)) {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "compiler/kernels/import/copies.hpp"
+
 namespace cgc::kernels {
 namespace {
 
@@ -127,6 +129,7 @@ std::string preamble(const Slice& slice, const Outline& outline, const Session& 
         text += "#endif\n";
     }
     text += type_alias;
+    text += site_declarations;
     if (slice.names.contains("cgc_load")) {
         text += "template <class T> __device__ __forceinline__ T cgc_load(const T* p) { return *p; }\n";
     }

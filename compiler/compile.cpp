@@ -1,0 +1,143 @@
+#include "compiler/compile.hpp"
+
+#include <fmt/format.h>
+
+#include <cgc/error.hpp>
+#include <charconv>
+#include <future>
+#include <set>
+
+#include "compiler/elaborate/elaborate.hpp"
+#include "compiler/emit/lower.hpp"
+#include "compiler/emit/nvrtc.hpp"
+#include "compiler/passes/passes.hpp"
+
+namespace cgc {
+namespace {
+
+constexpr uint32_t oldest_architecture = 75;
+
+struct Architecture {
+    kernels::Target target;
+    bool is_ptx = false;
+};
+
+Architecture parse_architecture(const std::string& name, const format::Request& request) {
+    Architecture result{{.fmad = request.fmad, .fast_math = request.fast_math}, name.starts_with("compute_")};
+    std::string_view rest = name;
+    rest.remove_prefix(result.is_ptx ? 8 : name.starts_with("sm_") ? 3 : 0);
+    result.target.architecture_specific = rest.ends_with('a');
+    rest.remove_suffix(result.target.architecture_specific ? 1 : 0);
+    const auto [end, error] = std::from_chars(rest.begin(), rest.end(), result.target.architecture);
+    constexpr std::array known{oldest_architecture, 80U, 86U, 87U, 88U, 89U, 90U, 100U, 103U, 110U, 120U, 121U};
+    if (error != std::errc() || end != rest.end() ||
+        std::ranges::find(known, result.target.architecture) == known.end() ||
+        (result.target.architecture_specific && result.target.architecture < 90)) {
+        throw Error(Error::Kind::usage,
+                    fmt::format("unknown architecture '{}'; CUDA 13 has sm_{}", name, fmt::join(known, ", sm_")));
+    }
+    return result;
+}
+
+std::vector<Architecture> architectures_of(const format::Request& request) {
+    std::vector<std::string> names = request.architectures;
+    if (names.empty()) names = {"sm_90", fmt::format("compute_{}", oldest_architecture)};
+    std::vector<Architecture> architectures;
+    architectures.reserve(names.size());
+    for (const std::string& name : names) architectures.push_back(parse_architecture(name, request));
+    if (request.source_only) architectures.resize(1);
+    return architectures;
+}
+
+/// Runs `work`, and throws its errors as one.
+std::string with_diagnostics(const format::Request& request, const std::function<void(Sources&, Diagnostics&)>& work) {
+    Sources sources;
+    Diagnostics diagnostics;
+    try {
+        work(sources, diagnostics);
+    } catch (const Rejection& rejection) {
+        diagnostics.report(rejection);
+    }
+    const std::string text = diagnostics.render(sources, request.colour);
+    if (diagnostics.has_errors()) throw Error(Error::Kind::program, text);
+    return text;
+}
+
+/// Each architecture is compiled from the start, since `__CUDA_ARCH__` can change what a kernel does.
+format::Compilation compile_for(const format::Request& request, const Architecture& architecture) {
+    format::Compilation result;
+    result.warnings = with_diagnostics(request, [&](Sources& sources, Diagnostics& diagnostics) {
+        auto [graph, files] = elaborate::elaborate(request, architecture.target, sources, diagnostics);
+        if (diagnostics.has_errors()) return;
+        passes::optimise(graph, {request.level, architecture.target, request.alignment, request.fault}, sources,
+                         diagnostics);
+        if (diagnostics.has_errors()) return;
+
+        format::Variant variant = emit::lower(graph, request.level, sources);
+        variant.architecture = architecture.target.architecture;
+        variant.architecture_specific = architecture.target.architecture_specific;
+        variant.is_ptx = architecture.is_ptx;
+        if (!request.source_only) emit::compile_modules(variant, request, sources);
+
+        result.image = emit::lower_signature(graph);
+        result.image.variants.push_back(std::move(variant));
+        result.statistics = graph.statistics;
+        result.files = files;
+        for (const auto& unit : graph.units)
+            std::ranges::move(unit->included_files(), std::back_inserter(result.files));
+    });
+    return result;
+}
+
+bool same_signature(const format::Image& a, const format::Image& b) {
+    const auto interface = [](const format::Image& image) {
+        return format::serialize({.parameters = image.parameters, .extents = image.extents, .externs = image.externs});
+    };
+    return interface(a) == interface(b);
+}
+
+}  // namespace
+
+format::Compilation compile(const format::Request& request) {
+    const std::vector<Architecture> architectures = architectures_of(request);
+    std::vector<std::future<format::Compilation>> others;
+    for (size_t i = 1; i < architectures.size(); ++i)
+        others.push_back(std::async(std::launch::async, compile_for, std::cref(request), architectures[i]));
+    format::Compilation result = compile_for(request, architectures.front());
+
+    for (std::future<format::Compilation>& pending : others) {
+        format::Compilation other;
+        try {
+            other = pending.get();
+        } catch (const Error& error) {
+            // Kernels that need a newer GPU simply have no fall-back.
+            if (!request.architectures.empty() || error.kind() != Error::Kind::program) throw;
+            result.warnings += fmt::format(
+                "{}: warning: this doesn't compile for sm_{}, so the result runs on sm_90 only; choose with --arch\n",
+                request.path, oldest_architecture);
+            continue;
+        }
+        if (!same_signature(result.image, other.image)) {
+            throw Error(Error::Kind::program,
+                        request.path + ": error: the graph's parameters differ between architectures\n");
+        }
+        result.image.variants.push_back(std::move(other.image.variants.front()));
+        std::ranges::move(other.files, std::back_inserter(result.files));
+    }
+    std::set<std::string> seen;
+    std::erase_if(result.files, [&](const std::string& file) { return !seen.insert(file).second; });
+    result.image.alignment = request.alignment;
+    result.image.fmad = request.fmad;
+    result.image.fast_math = request.fast_math;
+    return result;
+}
+
+std::vector<format::DeclaredParameter> declared_parameters(const format::Request& request) {
+    std::vector<format::DeclaredParameter> parameters;
+    with_diagnostics(request, [&](Sources& sources, Diagnostics& diagnostics) {
+        parameters = elaborate::signature(request, architectures_of(request).front().target, sources, diagnostics);
+    });
+    return parameters;
+}
+
+}  // namespace cgc

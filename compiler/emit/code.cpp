@@ -1,0 +1,124 @@
+#include "compiler/emit/code.hpp"
+
+namespace cgc::emit {
+namespace {
+
+using namespace ir;
+
+constexpr char hole_start = '\x01', hole_end = '\x02';
+
+bool is_short_float(ScalarType type) { return type == ScalarType::f16 || type == ScalarType::bf16; }
+
+std::string_view symbol_of(Op op) {
+    switch (op) {
+        case Op::negate:
+        case Op::subtract: return "-";
+        case Op::bit_not: return "~";
+        case Op::add: return "+";
+        case Op::multiply: return "*";
+        case Op::divide: return "/";
+        case Op::remainder: return "%";
+        case Op::shift_left: return "<<";
+        case Op::shift_right: return ">>";
+        case Op::bit_and: return "&";
+        case Op::bit_or: return "|";
+        case Op::bit_xor: return "^";
+        case Op::equal: return "==";
+        case Op::not_equal: return "!=";
+        case Op::less: return "<";
+        default: return "<=";
+    }
+}
+
+}  // namespace
+
+void Code::add_line(std::string_view line) {
+    if (line.starts_with('}')) --depth_;
+    if (!line.starts_with('#')) text.append(4 * depth_, ' ');
+    text.append(line).push_back('\n');
+    if (line.ends_with('{')) ++depth_;
+}
+
+std::string Code::hole(Hole hole) {
+    const auto [position, is_new] = positions_.try_emplace(hole, holes.size());
+    if (is_new) holes.push_back(std::move(hole));
+    return fmt::format("{}{}{}", hole_start, position->second, hole_end);
+}
+
+std::string Code::filled(const std::function<std::string(size_t)>& replacement) const {
+    std::string result;
+    size_t done = 0;
+    for (size_t start = text.find(hole_start); start != std::string::npos; start = text.find(hole_start, done)) {
+        result.append(text, done, start - done).append(replacement(std::strtoul(&text[start + 1], nullptr, 10)));
+        done = text.find(hole_end, start) + 1;
+    }
+    return result.append(text, done);
+}
+
+std::string Code::type(ScalarType scalar) {
+    std::string name(format::spelling(scalar));
+    if (is_short_float(scalar)) types.insert(name);
+    return name;
+}
+
+std::string Code::pointer(Expr expr) {
+    const std::optional<BufferOffset> place = graph.exprs.split(expr);
+    if (!place) {
+        hides_addresses |= graph.exprs.as_integer(expr) != 0;
+        return fmt::format("(char*){}", value(expr));
+    }
+    const std::string base = hole({Hole::Kind::buffer, {graph.exprs.address(place->buffer)}});
+    return graph.exprs.as_integer(place->offset) == 0 ? base : fmt::format("({} + {})", base, value(place->offset));
+}
+
+std::string Code::value(Expr expr) {
+    const ExprNode node = graph.exprs[expr];
+    const std::string name = type(node.type);
+    if (graph.exprs.known(expr) != Known::device) {
+        hides_addresses |= !graph.exprs.find(expr, Op::address).empty();
+        return hole({Hole::Kind::value, {expr}});
+    }
+    if (node.op == Op::load) return fmt::format("(*({}*){})", name, pointer(node.operands[0]));
+    return fmt::format("({})({})", name, operation(node));
+}
+
+std::string Code::operation(const ExprNode& node) {
+    const ScalarType operand_type = graph.exprs.type(node.operands[0]);
+    std::vector<std::string> operands;
+    for (int i = 0; i < format::operand_count(node.op, node.index); ++i) {
+        const bool widens =
+            is_short_float(graph.exprs.type(node.operands[i])) && node.op != Op::bitcast && node.op != Op::select;
+        operands.push_back((widens ? "(float)" : "") + value(node.operands[i]));
+    }
+    const bool is_floating = format::is_floating(operand_type);
+    const char* suffix = operand_type == ScalarType::f64 ? "" : "f";
+    switch (node.op) {
+        case Op::convert: return operands[0];
+        case Op::bitcast: return fmt::format("cgc_support::bits_as<{}>({})", type(node.type), operands[0]);
+        case Op::select: return fmt::format("{} ? {} : {}", operands[0], operands[1], operands[2]);
+        case Op::math:
+            return fmt::format("::{}{}({})", format::math_function(node.index)->name, suffix,
+                               fmt::join(operands, ", "));
+        case Op::min: return fmt::format("cgc_support::Min()({})", fmt::join(operands, ", "));
+        case Op::max: return fmt::format("cgc_support::Max()({})", fmt::join(operands, ", "));
+        case Op::remainder:
+            if (is_floating) return fmt::format("::fmod{}({})", suffix, fmt::join(operands, ", "));
+            break;
+        case Op::bit_not:
+            if (node.type == ScalarType::boolean) return "!" + operands[0];
+            break;
+        case Op::negate:
+        case Op::add:
+        case Op::subtract:
+        case Op::multiply:
+            // The compiler's own arithmetic wraps.
+            if (!is_floating)
+                operands[0].insert(0, format::size_of(operand_type) == 8 ? "(unsigned long)" : "(unsigned)");
+            break;
+        default: break;
+    }
+    return operands.size() == 1 ? fmt::format("{}{}", symbol_of(node.op), operands[0])
+                                : fmt::format("{} {} {}", operands[0], symbol_of(node.op), operands[1]);
+}
+
+}  // namespace cgc::emit

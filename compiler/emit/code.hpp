@@ -1,0 +1,62 @@
+// A wrapper's CUDA C++ with holes for the values that come from outside. Wrappers with the same text are one kernel,
+// whose holes become literals where all its nodes agree and parameters elsewhere.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <functional>
+#include <set>
+
+#include "compiler/ir/graph.hpp"
+
+namespace cgc::emit {
+
+struct Hole {
+    enum class Kind { value, buffer, value_table, buffer_table };
+
+    Kind kind = Kind::value;
+    std::vector<ir::Expr> values;  ///< Known by launch. A buffer's is its address, and a `char*` in the code.
+
+    bool is_table() const { return kind == Kind::value_table || kind == Kind::buffer_table; }
+    bool is_buffer() const { return kind == Kind::buffer || kind == Kind::buffer_table; }
+    auto operator<=>(const Hole&) const = default;
+};
+
+class Code {
+public:
+    explicit Code(ir::Graph& graph) : graph(graph) {}
+
+    /// Adds a line, indented by the braces so far.
+    template <class... Arguments>
+    void line(fmt::format_string<Arguments...> pattern, Arguments&&... arguments) {
+        add_line(fmt::format(pattern, std::forward<Arguments>(arguments)...));
+    }
+    void add_line(std::string_view line);
+
+    std::string hole(Hole hole);
+    /// C++ for any expression. An address is a number here.
+    std::string value(ir::Expr expr);
+    /// C++ for a `char*`.
+    std::string pointer(ir::Expr expr);
+    std::string type(ir::ScalarType scalar);
+    /// The text with each hole replaced.
+    std::string filled(const std::function<std::string(size_t hole)>& replacement) const;
+
+    ir::Graph& graph;
+    std::string text;
+    std::vector<Hole> holes;
+    std::set<ir::KernelId> bodies;
+    std::set<std::string> types;
+    bool hides_addresses = false;  ///< A buffer may be reached other than through its own hole.
+
+private:
+    std::string operation(const ir::ExprNode& node);
+
+    std::map<Hole, size_t> positions_;
+    int depth_ = 1;
+};
+
+/// Declarations that wrappers use.
+extern const std::string_view support_code;
+
+}  // namespace cgc::emit

@@ -1,0 +1,79 @@
+#include "compiler/emit/code.hpp"
+
+namespace cgc::emit {
+
+const std::string_view support_code = R"cuda(#line 1 "<cgc>"
+#ifdef __CUDACC_RTC__
+extern "C" __device__ __cudart_builtin__ void cudaGraphSetConditional(unsigned long long, unsigned);
+#endif
+namespace cgc_support {
+#define CGC_INLINE __device__ __forceinline__
+template <class T, int N> struct Table { T at[N]; };
+template <class T> CGC_INLINE void put(char* to, T value) { memcpy(to, &value, sizeof value); }
+template <class To, class From> CGC_INLINE To bits_as(From value) {
+    To result;
+    memcpy((void*)&result, &value, sizeof result);
+    return result;
+}
+
+template <class Word, int Bytes> CGC_INLINE void load(char (&lane)[Bytes], const char* from) {
+#pragma unroll
+    for (int i = 0; i < Bytes; i += sizeof(Word)) {
+        const Word word = *(const Word*)(from + i);
+        memcpy(lane + i, &word, sizeof word);
+    }
+}
+template <class Word, int Bytes> CGC_INLINE void store(char* to, const char (&lane)[Bytes]) {
+#pragma unroll
+    for (int i = 0; i < Bytes; i += sizeof(Word)) {
+        Word word;
+        memcpy(&word, lane + i, sizeof word);
+        *(Word*)(to + i) = word;
+    }
+}
+
+struct Add { template <class T> CGC_INLINE T operator()(T a, T b) const { return a + b; } };
+struct Multiply { template <class T> CGC_INLINE T operator()(T a, T b) const { return a * b; } };
+struct Min {
+    template <class T> CGC_INLINE T operator()(T a, T b) const { return b < a ? b : a; }
+    CGC_INLINE float operator()(float a, float b) const { return ::fminf(a, b); }
+    CGC_INLINE double operator()(double a, double b) const { return ::fmin(a, b); }
+};
+struct Max {
+    template <class T> CGC_INLINE T operator()(T a, T b) const { return a < b ? b : a; }
+    CGC_INLINE float operator()(float a, float b) const { return ::fmaxf(a, b); }
+    CGC_INLINE double operator()(double a, double b) const { return ::fmax(a, b); }
+};
+
+// Every thread gets the block's result. The order of the terms is fixed, so the bits are too.
+template <int Threads, class Op, class T> CGC_INLINE T reduce_block(T value) {
+    __shared__ T warps[Threads / 32];
+#pragma unroll
+    for (int step = 16; step > 0; step /= 2) value = Op()(value, (T)__shfl_xor_sync(~0u, value, step));
+    if (threadIdx.x % 32 == 0) warps[threadIdx.x / 32] = value;
+    __syncthreads();
+    value = warps[threadIdx.x % (Threads / 32)];
+#pragma unroll
+    for (int step = Threads / 64; step > 0; step /= 2) value = Op()(value, (T)__shfl_xor_sync(~0u, value, step));
+    __syncthreads();
+    return value;
+}
+template <int Threads, class Op, class T> CGC_INLINE T reduce_partials(const char* partials, unsigned count, T value) {
+    for (unsigned i = threadIdx.x; i < count; i += Threads) value = Op()(value, (T) * (const volatile T*)(partials + 8 * i));
+    return reduce_block<Threads, Op>(value);
+}
+// Whether this block is the last to finish, and so sees what thread 0 of each has stored. The count ends at 0 again.
+CGC_INLINE bool finishes_last(char* ticket, unsigned blocks) {
+    bool is_last = false;
+    if (threadIdx.x == 0) {
+        __threadfence();
+        is_last = atomicInc((unsigned*)ticket, blocks - 1) == blocks - 1;
+        __threadfence();
+    }
+    return __syncthreads_or(is_last);
+}
+#undef CGC_INLINE
+}  // namespace cgc_support
+)cuda";
+
+}  // namespace cgc::emit

@@ -1,0 +1,248 @@
+#include <boost/container_hash/hash.hpp>
+#include <set>
+
+#include "compiler/ir/order.hpp"
+#include "compiler/ir/walk.hpp"
+#include "compiler/kernels/effects/footprint.hpp"
+#include "compiler/passes/passes.hpp"
+
+namespace cgc::passes {
+namespace {
+
+using namespace ir;
+
+void summarise_kernels(Graph& graph, const kernels::Target& target) {
+    for (uint32_t unit = 0; unit < graph.units.size(); ++unit) {
+        std::vector<const kernels::Kernel*> kernels;
+        std::vector<std::string> variables;
+        for (const KernelRef& kernel : graph.kernels) {
+            if (kernel.unit == unit) kernels.push_back(kernel.kernel);
+        }
+        for (const Buffer& buffer : graph.buffers) {
+            if (buffer.kind == BufferKind::variable && buffer.index == unit) variables.push_back(buffer.symbol);
+        }
+        std::vector<kernels::Summary> summaries = kernels::summarise(*graph.units[unit], kernels, variables, target);
+        auto next = summaries.begin();
+        for (KernelRef& kernel : graph.kernels) {
+            if (kernel.unit == unit) kernel.summary = std::make_shared<kernels::Summary>(std::move(*next++));
+        }
+    }
+}
+
+class Analysis {
+public:
+    explicit Analysis(Graph& graph) : graph_(graph), pointers_(graph) {
+        for (BufferId id = 0; id < graph.buffers.size(); ++id) {
+            const Buffer& buffer = graph.buffers[id];
+            if (buffer.kind == BufferKind::variable) variables_[{buffer.index, buffer.symbol}] = id;
+        }
+    }
+
+    void run() {
+        for_each_node(graph_.body, [&](Node& node) { find_escapes(node); });
+        graph_.buffers[token("memory outside the graph")].escapes = true;
+        for (BufferId id = 0; id < graph_.buffers.size(); ++id) {
+            const Buffer& buffer = graph_.buffers[id];
+            if (buffer.escapes || buffer.kind == BufferKind::argument || buffer.kind == BufferKind::variable)
+                reachable_.push_back(id);
+        }
+        for_each_node(graph_.body, [&](Node& node) { find_effects(node); });
+    }
+
+private:
+    BufferId add_token(std::string name) {
+        graph_.buffers.push_back({.name = std::move(name), .kind = BufferKind::token, .bytes = INT64_MAX});
+        return graph_.buffers.size() - 1;
+    }
+
+    BufferId token(const std::string& name, uint32_t number = 0) {
+        const auto [known, is_new] = tokens_.try_emplace({name, number});
+        if (is_new) known->second = add_token(name);
+        return known->second;
+    }
+
+    /// A variable that only kernels name needs no address, but its uses must still be ordered.
+    BufferId variable(uint32_t unit, const std::string& name) {
+        const auto [known, is_new] = variables_.try_emplace({unit, name});
+        if (is_new) {
+            known->second = add_token(kernels::demangled(name));
+            graph_.buffers.back().escapes = true;
+        }
+        return known->second;
+    }
+
+    void escape(Expr value) {
+        for (const BufferId buffer : pointers_.addresses_in(value).buffers) graph_.buffers[buffer].escapes = true;
+    }
+
+    void find_escapes(Node& node) {
+        if (auto* launch = std::get_if<Launch>(&node.work)) {
+            bind(*launch);
+            for (const kernels::ArgumentBytes& bytes : graph_.kernels[launch->kernel].summary->escapes) {
+                if (bytes.argument >= launch->arguments.size()) continue;
+                for (const auto& [offset, value] : launch->arguments[bytes.argument].fields) {
+                    const bool overlaps = offset < uint64_t{bytes.offset} + bytes.size &&
+                                          bytes.offset < offset + format::size_of(graph_.exprs.type(value));
+                    if (overlaps) escape(value);
+                }
+            }
+        } else if (const auto* assign = std::get_if<Assign>(&node.work)) {
+            for (const auto& [pointer, value] : assign->stores) {
+                if (!slot_at(graph_, pointer)) escape(value);
+            }
+        } else if (const auto* fill = std::get_if<Fill>(&node.work)) {
+            escape(fill->value);
+        } else if (const auto* call = std::get_if<ExternCall>(&node.work)) {
+            for (size_t i = 0; i < call->arguments.size(); ++i) {
+                if (graph_.externs[call->index].parameters[i].kind >= format::ParameterKind::in) continue;
+                for (const Argument::Field& field : call->arguments[i].fields) escape(field.value);
+            }
+        }
+    }
+
+    /// Unrolled loops repeat launches exactly, so footprints are shared.
+    void bind(Launch& launch) {
+        std::vector<uint32_t> key{launch.kernel, launch.block[0], launch.block[1], launch.block[2]};
+        for (const Expr blocks : launch.grid) key.push_back(blocks.id);
+        for (const Argument& argument : launch.arguments) {
+            for (const Argument::Field& field : argument.fields) key.push_back(field.value.id);
+        }
+        if (launch.reduction) key.push_back(launch.reduction->count.id);
+        auto& footprint = footprints_[key];
+        if (!footprint) {
+            const auto lookup = [&](const std::string& name) {
+                return variable(graph_.kernels[launch.kernel].unit, name);
+            };
+            footprint =
+                std::make_shared<kernels::Footprint>(kernels::find_footprint(graph_, pointers_, launch, lookup));
+        }
+        launch.footprint = footprint;
+    }
+
+    void touch_whole(Node& node, BufferId buffer, bool writes) {
+        node.effects.push_back({buffer, 0, graph_.buffers[buffer].bytes, writes});
+    }
+
+    void touch_anything(Node& node, bool writes) {
+        for (const BufferId buffer : reachable_) touch_whole(node, buffer, writes);
+    }
+
+    void touch(Node& node, Expr pointer, Wide most_bytes, bool writes) {
+        if (const std::optional<BufferOffset> place = graph_.exprs.split(pointer)) {
+            const Wide size = graph_.buffers[place->buffer].bytes;
+            const Interval range = graph_.exprs.range(place->offset);
+            node.effects.push_back({place->buffer, static_cast<uint64_t>(std::clamp<Wide>(range.low, 0, size)),
+                                    static_cast<uint64_t>(std::clamp<Wide>(range.high + most_bytes, 0, size)), writes});
+            return;
+        }
+        const Targets targets = pointers_.targets(pointer);
+        for (const BufferId buffer : targets.buffers) touch_whole(node, buffer, writes);
+        if (targets.is_unknown) touch_anything(node, writes);
+    }
+
+    void add_effects(Node& node, const Launch& launch) {
+        bool reads_anything = false, writes_anything = false;
+        for (const kernels::Touch& touch : launch.footprint->touches) {
+            if (touch.buffer && touch.access->reads)
+                node.effects.push_back({*touch.buffer, touch.begin, touch.end, false});
+            if (touch.buffer && touch.access->writes)
+                node.effects.push_back({*touch.buffer, touch.begin, touch.end, true});
+            reads_anything |= !touch.buffer && touch.access->reads;
+            writes_anything |= !touch.buffer && touch.access->writes;
+        }
+        if (reads_anything) touch_anything(node, false);
+        if (writes_anything) touch_anything(node, true);
+        if (graph_.kernels[launch.kernel].summary->prints) touch_whole(node, token("printed output"), true);
+        if (launch.reduction) touch_whole(node, launch.reduction->result, true);
+    }
+
+    void add_effects(Node& node, const Assign& assign) {
+        for (const auto& [pointer, value] : assign.stores)
+            touch(node, pointer, format::size_of(graph_.exprs.type(value)), true);
+        for (const Assign::Decision& decision : assign.decisions)
+            touch_whole(node, token("condition", decision.condition), true);
+    }
+
+    void add_effects(Node& node, const Copy& copy) {
+        touch(node, copy.source, graph_.exprs.range(copy.bytes).high, false);
+        touch(node, copy.destination, graph_.exprs.range(copy.bytes).high, true);
+    }
+
+    void add_effects(Node& node, const Fill& fill) {
+        touch(node, fill.destination, Wide{fill.count} * format::size_of(graph_.exprs.type(fill.value)), true);
+    }
+
+    void add_effects(Node& node, const ExternCall& call) {
+        using Kind = format::ParameterKind;
+        touch_whole(node, token("the order of externs"), true);
+        for (size_t i = 0; i < call.arguments.size(); ++i) {
+            const Kind kind = graph_.externs[call.index].parameters[i].kind;
+            if (kind < Kind::in) {
+                // It declares nothing about what a pointer in a scalar leads to.
+                for (const Argument::Field& field : call.arguments[i].fields) {
+                    for (const BufferId buffer : pointers_.addresses_in(field.value).buffers) {
+                        touch_whole(node, buffer, false);
+                        touch_whole(node, buffer, true);
+                    }
+                }
+                continue;
+            }
+            const Expr pointer = call.arguments[i].fields.front().value;
+            if (kind != Kind::out) touch(node, pointer, graph_.exprs.range(call.bytes[i]).high, false);
+            if (kind != Kind::in) touch(node, pointer, graph_.exprs.range(call.bytes[i]).high, true);
+        }
+    }
+
+    void add_effects(Node& node, const Conditional& conditional) {
+        touch_whole(node, token("condition", conditional.condition), false);
+        add_inner_effects(node);
+    }
+
+    /// The other kinds are made later, from these.
+    void add_effects(Node&, const auto&) {}
+
+    void find_effects(Node& node) {
+        std::visit([&](const auto& work) { add_effects(node, work); }, node.work);
+        for_each_operand(node, [&](Expr operand) {
+            for (const Expr load : graph_.exprs.find(operand, Op::load)) {
+                touch(node, graph_.exprs[load].operands[0], format::size_of(graph_.exprs.type(load)), false);
+            }
+        });
+        // Marked nodes read their mark and each follower writes a byte of its own, so neither kind orders its own.
+        for (const uint32_t mark : node.origin.marks) {
+            if (followed_.contains(mark)) touch_whole(node, token("after", mark), false);
+        }
+        for (const uint32_t mark : node.origin.after) {
+            node.effects.push_back({token("after", mark), followers_, followers_ + 1, true});
+            ++followers_;
+        }
+        normalise(node.effects);
+    }
+
+    std::set<uint32_t> followed_marks() const {
+        std::set<uint32_t> marks;
+        for_each_node(graph_.body,
+                      [&](const Node& node) { marks.insert(node.origin.after.begin(), node.origin.after.end()); });
+        return marks;
+    }
+
+    Graph& graph_;
+    const Pointers pointers_;
+    const std::set<uint32_t> followed_ = followed_marks();
+    std::map<std::pair<uint32_t, std::string>, BufferId> variables_;
+    std::map<std::pair<std::string, uint32_t>, BufferId> tokens_;
+    std::unordered_map<std::vector<uint32_t>, std::shared_ptr<const kernels::Footprint>,
+                       boost::hash<std::vector<uint32_t>>>
+        footprints_;
+    std::vector<BufferId> reachable_;  ///< Through a pointer that the analysis lost.
+    uint64_t followers_ = 0;
+};
+
+}  // namespace
+
+void analyse(Graph& graph, const Options& options) {
+    summarise_kernels(graph, options.target);
+    Analysis(graph).run();
+}
+
+}  // namespace cgc::passes

@@ -1,0 +1,154 @@
+#include <fmt/format.h>
+
+#include "compiler/ir/walk.hpp"
+#include "compiler/kernels/effects/footprint.hpp"
+#include "compiler/passes/passes.hpp"
+
+namespace cgc::passes {
+namespace {
+
+using namespace ir;
+using kernels::Touch;
+
+class Checker {
+public:
+    Checker(Graph& graph, Sources& sources, Diagnostics& diagnostics)
+        : graph_(graph), sources_(sources), diagnostics_(diagnostics), is_written_(graph.buffers.size()) {}
+
+    void check(const Region& region) {
+        for (const Node& node : region.nodes) {
+            if (const auto* launch = std::get_if<Launch>(&node.work)) check(node, *launch);
+            if (const auto* copy = std::get_if<Copy>(&node.work); copy && graph_.exprs.range(copy->bytes).low > 0)
+                check_read(node, copy->source);
+            for_each_operand(node, [&](Expr operand) { check_loads(node, operand); });
+            if (const auto* conditional = std::get_if<Conditional>(&node.work)) {
+                // A later statement of a loop may write what an earlier one reads on the next trip.
+                if (conditional->is_loop) note_writes(node);
+                for (const Region& body : conditional->bodies) check(body);
+            }
+            note_writes(node);
+        }
+    }
+
+private:
+    void note_writes(const Node& node) {
+        for (const format::Effect& effect : node.effects) is_written_[effect.buffer] |= effect.writes;
+    }
+
+    bool is_unwritten(BufferId id) const {
+        const BufferKind kind = graph_.buffers[id].kind;
+        return (kind == BufferKind::temporary || kind == BufferKind::host_temporary) && !is_written_[id];
+    }
+
+    void report(const Node& node, SourceRange range, BufferId id, std::string message, const Touch* touch = nullptr) {
+        const Buffer& buffer = graph_.buffers[id];
+        Diagnostic diagnostic{range.file != 0 ? range : node.origin.range, std::move(message)};
+        if (touch) {
+            const SourceRange place = sources_.range_at(touch->access->where.file, touch->access->where.position);
+            if (place.file != 0)
+                diagnostic.notes.push_back({place, touch->access->writes ? "the write is here" : "the read is here"});
+        }
+        if (buffer.declaration.file != 0)
+            diagnostic.notes.push_back({buffer.declaration, fmt::format("'{}' is declared here", buffer.name)});
+        diagnostics_.report(std::move(diagnostic));
+    }
+
+    void report_unwritten(const Node& node, SourceRange range, BufferId id, const Touch* touch = nullptr) {
+        const std::string reader = touch ? fmt::format("'{}'", node.origin.name) : "this";
+        report(
+            node, range, id,
+            fmt::format("{} reads the temporary '{}', none of which has been written", reader, graph_.buffers[id].name),
+            touch);
+        is_written_[id] = true;
+    }
+
+    void check_read(const Node& node, Expr pointer) {
+        const std::optional<BufferOffset> place = graph_.exprs.split(pointer);
+        if (place && is_unwritten(place->buffer)) report_unwritten(node, {}, place->buffer);
+    }
+
+    /// Only the loads that are certain to be evaluated.
+    void check_loads(const Node& node, Expr value) {
+        if (graph_.exprs.known(value) != Known::device) return;
+        const ExprNode expr = graph_.exprs[value];
+        if (expr.op == Op::load) check_read(node, expr.operands[0]);
+        const int evaluated = expr.op == Op::select ? 1 : format::operand_count(expr.op, expr.index);
+        for (int i = 0; i < evaluated; ++i) check_loads(node, expr.operands[i]);
+    }
+
+    void check(const Node& node, const Launch& launch) {
+        const kernels::Kernel& kernel = *graph_.kernels[launch.kernel].kernel;
+        boost::container::flat_set<BufferId> written_here;
+        bool writes_anywhere = false;
+        for (const Touch& touch : launch.footprint->touches) {
+            const kernels::Access& access = *touch.access;
+            writes_anywhere |= !touch.buffer && access.writes;
+            if (!touch.buffer) continue;
+            const Buffer& buffer = graph_.buffers[*touch.buffer];
+            const auto& from = access.provenance.arguments;
+            const SourceRange range = from.size() == 1 && from[0].argument < launch.arguments.size()
+                                          ? launch.arguments[from[0].argument].range
+                                          : SourceRange{};
+
+            if (buffer.read_only && access.writes && touch.is_only_target) {
+                report(node, range, *touch.buffer,
+                       fmt::format("'{}' writes to '{}', which is an input", node.origin.name, buffer.name), &touch);
+            }
+            if (touch.may_stray) check_bounds(node, launch, touch, range);
+            if (access.reads && is_unwritten(*touch.buffer) && !written_here.contains(*touch.buffer) &&
+                !writes_anywhere && kernels::find_witness(graph_, launch, touch, [](Wide) { return true; })) {
+                report_unwritten(node, range, *touch.buffer, &touch);
+            }
+            if (access.writes) written_here.insert(*touch.buffer);
+        }
+        check_shared_memory(node, launch);
+        const bool takes_device_values = std::ranges::any_of(node.effects, [&](const format::Effect& effect) {
+            return graph_.buffers[effect.buffer].kind == BufferKind::slot;
+        });
+        if (kernel.has_grid_constant && (takes_device_values || kernel.has_static_locals)) {
+            diagnostics_.report(
+                {node.origin.range,
+                 fmt::format(
+                     "'{}' has a __grid_constant__ parameter, so it can't take device values or have static variables",
+                     kernel.name)});
+        }
+    }
+
+    void check_shared_memory(const Node& node, const Launch& launch) {
+        constexpr uint64_t most_static_bytes = 48 << 10;
+        const uint64_t bytes = graph_.kernels[launch.kernel].summary->static_shared_bytes;
+        if (bytes <= most_static_bytes) return;
+        diagnostics_.report(
+            {node.origin.range, fmt::format("'{}' declares {} bytes of shared memory, and more than {} must be dynamic",
+                                            node.origin.name, bytes, most_static_bytes)});
+    }
+
+    void check_bounds(const Node& node, const Launch& launch, const Touch& touch, SourceRange range) {
+        const Buffer& buffer = graph_.buffers[*touch.buffer];
+        if (buffer.kind == BufferKind::token) return;
+        const auto is_outside = [&](Wide byte) { return byte < 0 || byte + touch.access->size > buffer.bytes; };
+        const std::optional<kernels::Witness> witness = kernels::find_witness(graph_, launch, touch, is_outside);
+        if (!witness) return;
+        const int64_t last_byte = witness->byte < 0 ? witness->byte : witness->byte + touch.access->size - 1;
+        report(node, range, *touch.buffer,
+               fmt::format("'{}' {} out of bounds: thread ({}) of block ({}) reaches element {} of '{}', which has {}",
+                           node.origin.name, touch.access->writes ? "writes" : "reads",
+                           fmt::join(witness->thread, ", "), fmt::join(witness->block, ", "),
+                           static_cast<int64_t>(floor_div(last_byte, buffer.element_size)), buffer.name,
+                           buffer.bytes / buffer.element_size),
+               &touch);
+    }
+
+    Graph& graph_;
+    Sources& sources_;
+    Diagnostics& diagnostics_;
+    std::vector<uint8_t> is_written_;
+};
+
+}  // namespace
+
+void check_accesses(Graph& graph, Sources& sources, Diagnostics& diagnostics) {
+    Checker(graph, sources, diagnostics).check(graph.body);
+}
+
+}  // namespace cgc::passes

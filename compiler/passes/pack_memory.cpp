@@ -1,0 +1,82 @@
+#include "compiler/ir/walk.hpp"
+#include "compiler/passes/lifetimes.hpp"
+#include "compiler/passes/passes.hpp"
+
+namespace cgc::passes {
+namespace {
+
+using namespace ir;
+
+constexpr size_t bins_considered = 128;
+
+/// Buffers that take turns in one place.
+struct Bin {
+    std::vector<BufferId> buffers;
+    uint64_t bytes = 0;
+};
+
+void share(Graph& graph, const Region& region, const Options& options, std::vector<Bin>& bins) {
+    const Ancestry ancestry(region.nodes);
+    const std::vector<Lifetime> lifetimes = find_lifetimes(graph, region, ancestry);
+    std::multimap<uint32_t, std::pair<size_t, const Lifetime*>> by_last_use;
+    for (const Lifetime& lifetime : lifetimes) {
+        const uint64_t bytes = graph.buffers[lifetime.buffer].bytes;
+        const bool overlaps = options.fault == format::Request::Fault::overlapping_temporaries;
+        // The least growth, then the least waste.
+        const auto misfit = [&](const Bin& bin) { return std::pair(bytes - std::min(bytes, bin.bytes), bin.bytes); };
+        auto best = by_last_use.end(),
+             candidate = overlaps ? by_last_use.end() : by_last_use.lower_bound(lifetime.first.front());
+        for (size_t i = 0; i < bins_considered && candidate != by_last_use.begin(); ++i) {
+            const auto [bin, occupant] = (--candidate)->second;
+            const bool is_better = best == by_last_use.end() || misfit(bins[bin]) < misfit(bins[best->second.first]);
+            if (is_better && (overlaps || ends_before(*occupant, lifetime, ancestry))) best = candidate;
+        }
+        size_t bin = bins.size();
+        if (best == by_last_use.end()) {
+            bins.emplace_back();
+        } else {
+            bin = best->second.first;
+            by_last_use.erase(best);
+            ++graph.statistics["temporaries that share memory"];
+        }
+        bins[bin].buffers.push_back(lifetime.buffer);
+        bins[bin].bytes = std::max(bins[bin].bytes, bytes);
+        by_last_use.emplace(lifetime.last.back(), std::pair(bin, &lifetime));
+    }
+}
+
+}  // namespace
+
+void pack_memory(Graph& graph, const Options& options) {
+    std::vector<Bin> bins;
+    if (options.level > 0)
+        for_each_region(graph.body, [&](const Region& region) { share(graph, region, options, bins); });
+
+    std::vector<bool> needs_own_place(graph.buffers.size(), options.level == 0);
+    for (const Node& node : graph.body.nodes) {
+        for (const Effect& effect : node.effects) needs_own_place[effect.buffer] = true;
+    }
+    for (const Bin& bin : bins) {
+        for (const BufferId buffer : bin.buffers) needs_own_place[buffer] = false;
+    }
+    for (BufferId id = 0; id < graph.buffers.size(); ++id) {
+        if (arena_of(graph.buffers[id]) && (needs_own_place[id] || graph.buffers[id].escapes))
+            bins.push_back({{id}, graph.buffers[id].bytes});
+    }
+
+    std::ranges::sort(bins, {}, [](const Bin& bin) { return std::pair(~bin.bytes, bin.buffers.front()); });
+    std::map<BufferKind, uint64_t> ends;
+    for (const Bin& bin : bins) {
+        // Arrays start where cudaMalloc's would, which kernels may count on.
+        const Buffer& first = graph.buffers[bin.buffers.front()];
+        uint64_t alignment = first.kind == BufferKind::slot ? 16 : 256;
+        for (const BufferId buffer : bin.buffers)
+            alignment = std::max<uint64_t>(alignment, graph.buffers[buffer].alignment);
+        uint64_t& end = ends[*arena_of(first)];
+        end = (end + alignment - 1) / alignment * alignment;
+        for (const BufferId buffer : bin.buffers) graph.buffers[buffer].offset = end;
+        end += bin.bytes;
+    }
+}
+
+}  // namespace cgc::passes

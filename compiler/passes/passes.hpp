@@ -1,0 +1,48 @@
+// The passes, in the order in which `optimise` runs them. Each keeps every node's effects up to date.
+#pragma once
+
+#include "compiler/ir/graph.hpp"
+#include "runtime/format/compilation.hpp"
+
+namespace cgc::passes {
+
+struct Options {
+    int level = 2;
+    kernels::Target target;
+    uint32_t alignment = 16;
+    format::Request::Fault fault = format::Request::Fault::none;
+};
+
+/// Takes an elaborated graph to one that is ready to emit. Faults in the user's program go to `diagnostics`.
+void optimise(ir::Graph& graph, const Options& options, Sources& sources, Diagnostics& diagnostics);
+
+/// Finds what every node reads and writes.
+void analyse(ir::Graph& graph, const Options& options);
+
+/// Reports writes to inputs, and accesses that are certainly out of bounds or uninitialised.
+void check_accesses(ir::Graph& graph, Sources& sources, Diagnostics& diagnostics);
+
+/// Removes work whose results nothing reads.
+void remove_dead_work(ir::Graph& graph, const Options& options);
+
+/// Joins launches in which each thread uses only its own elements:
+///
+///     square<<<n / 256, 256>>>(x, t);  add<<<64, 128>>>(t, y);   =>   for each e: { square(e); add(e); }
+void fuse_elements(ir::Graph& graph, const Options& options);
+
+/// Finds the bytes that a fused kernel can keep in registers, and load and store 16 at a time.
+void assign_lanes(ir::Graph& graph, const Options& options);
+
+/// Gives element-wise nodes their launch shapes, and reductions their scratch memory.
+void shape_elementwise(ir::Graph& graph, const Options& options);
+
+/// Adds edges: a chain at -O0, else those that conflicts need and that no others imply.
+void schedule(ir::Graph& graph, const Options& options);
+
+/// Places buffers in their arenas. Above -O0, temporaries that are never live together share memory.
+void pack_memory(ir::Graph& graph, const Options& options);
+
+/// Throws Error, blaming `pass`, if a fusion isn't legal, a conflict isn't ordered or live buffers overlap.
+void verify(const ir::Graph& graph, std::string_view pass);
+
+}  // namespace cgc::passes

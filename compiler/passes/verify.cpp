@@ -1,0 +1,112 @@
+#include <fmt/format.h>
+
+#include <cgc/error.hpp>
+
+#include "compiler/ir/walk.hpp"
+#include "compiler/passes/fusion.hpp"
+#include "compiler/passes/lifetimes.hpp"
+#include "compiler/passes/passes.hpp"
+
+namespace cgc::passes {
+namespace {
+
+using namespace ir;
+
+class Verifier {
+public:
+    Verifier(const Graph& graph, std::string_view pass) : graph_(graph), pass_(pass) {}
+
+    void run() {
+        for_each_node(graph_.body, [&](const Node& node) { check_node(node); });
+        if (!graph_.is_scheduled) return;
+        for_each_region(graph_.body, [&](const Region& region) { check_region(region); });
+        check_places();
+    }
+
+private:
+    [[noreturn]] void fail(const std::string& what) const {
+        throw Error(Error::Kind::machine, fmt::format("internal error: after the pass '{}', {}", pass_, what));
+    }
+
+    void check_node(const Node& node) const {
+        for_each_list(node, [&](const std::vector<Node>& inner_nodes) {
+            for (const Node& inner : inner_nodes) {
+                for (const Effect& effect : inner.effects) {
+                    const auto after = std::ranges::upper_bound(
+                        node.effects, std::tuple(effect.buffer, effect.writes, effect.begin), {},
+                        [](const Effect& e) { return std::tuple(e.buffer, e.writes, e.begin); });
+                    const bool is_covered = after != node.effects.begin() && after[-1].buffer == effect.buffer &&
+                                            after[-1].writes == effect.writes && after[-1].end >= effect.end;
+                    if (!is_covered && effect.begin < effect.end)
+                        fail(fmt::format("a node hides an effect of '{}'", inner.origin.name));
+                }
+            }
+        });
+        const auto* group = std::get_if<Elementwise>(&node.work);
+        for (size_t later = 0; group && later < group->parts.size(); ++later) {
+            for (size_t earlier = 0; earlier < later; ++earlier) {
+                const Node &a = group->parts[earlier], &b = group->parts[later];
+                if (find_obstacle(graph_, a, b, &kernels::Touch::per_element))
+                    fail(fmt::format("'{}' is fused with '{}' wrongly", a.origin.name, b.origin.name));
+            }
+        }
+    }
+
+    void check_region(const Region& region) {
+        for (uint32_t position = 0; position < region.nodes.size(); ++position) {
+            for (const format::Dependency& dependency : region.nodes[position].dependencies) {
+                if (dependency.node >= position) fail("an edge leads backwards");
+            }
+        }
+        const Ancestry ancestry(region.nodes);
+        History history;
+        for (uint32_t position = 0; position < region.nodes.size(); ++position) {
+            const Node& node = region.nodes[position];
+            for (const uint32_t earlier : history.add(position, node.effects)) {
+                const auto leads_here = [&](const format::Dependency& edge) {
+                    return ancestry.precedes(earlier, edge.node);
+                };
+                if (!ancestry.precedes(earlier, position) && std::ranges::none_of(node.dependencies, leads_here)) {
+                    fail(fmt::format("'{}' isn't ordered after '{}'", node.origin.name,
+                                     region.nodes[earlier].origin.name));
+                }
+            }
+        }
+        std::unordered_map<uint64_t, Lifetime> occupants;
+        for (Lifetime& lifetime : find_lifetimes(graph_, region, ancestry)) {
+            const Buffer& buffer = graph_.buffers[lifetime.buffer];
+            if (!buffer.offset) continue;
+            const auto [occupant, is_first] = occupants.try_emplace(*buffer.offset);
+            if (!is_first && !ends_before(occupant->second, lifetime, ancestry))
+                fail(fmt::format("'{}' overlaps a live buffer", buffer.name));
+            takes_over_[lifetime.buffer] = !is_first;
+            occupant->second = std::move(lifetime);
+        }
+    }
+
+    /// Buffers overlap only by taking turns at one offset.
+    void check_places() const {
+        std::vector<std::tuple<BufferKind, uint64_t, bool, uint64_t>> places;
+        for (BufferId id = 0; id < graph_.buffers.size(); ++id) {
+            const Buffer& buffer = graph_.buffers[id];
+            if (buffer.offset && buffer.bytes > 0)
+                places.emplace_back(*arena_of(buffer), *buffer.offset, takes_over_[id], buffer.bytes);
+        }
+        std::ranges::sort(places);
+        std::map<BufferKind, uint64_t> ends;
+        for (const auto& [arena, offset, takes_over, bytes] : places) {
+            if (offset < ends[arena] && !takes_over) fail("two buffers overlap");
+            ends[arena] = std::max(ends[arena], offset + bytes);
+        }
+    }
+
+    const Graph& graph_;
+    std::string_view pass_;
+    std::vector<bool> takes_over_ = std::vector<bool>(graph_.buffers.size());
+};
+
+}  // namespace
+
+void verify(const Graph& graph, std::string_view pass) { Verifier(graph, pass).run(); }
+
+}  // namespace cgc::passes
