@@ -55,7 +55,7 @@ void run_passes(llvm::Module& module, llvm::StringRef pipeline) {
 
 /// The module's source with a table of the addresses of its kernels, and then of its variables.
 std::string source_with_symbols(const format::Variant& variant, uint32_t module) {
-    std::string source = variant.modules[module].source +
+    std::string source = host::source_prefix + variant.modules[module].source +
                          "\n#line 1 \"<symbols>\"\nextern \"C\" { __device__ const void* " + symbol_table + "[] = {\n";
     for (const auto* symbols : {&variant.kernels, &variant.variables}) {
         for (const format::Symbol& symbol : *symbols) {
@@ -68,9 +68,6 @@ std::string source_with_symbols(const format::Variant& variant, uint32_t module)
 /// Exports an entry for each kernel and an alias for each variable, and nothing else. Gives the entries, by kernel.
 std::vector<llvm::Function*> export_symbols(llvm::Module& module, const format::Variant& variant, uint32_t module_index,
                                             HostCode& code) {
-    for (const char* name : {"llvm.used", "llvm.compiler.used"}) {
-        if (llvm::GlobalVariable* list = module.getNamedGlobal(name)) list->eraseFromParent();
-    }
     if (llvm::NamedMDNode* annotations = module.getNamedMetadata("nvvm.annotations")) annotations->eraseFromParent();
     for (llvm::GlobalObject& object : module.global_objects()) {
         if (object.isDeclaration()) continue;
@@ -94,6 +91,9 @@ std::vector<llvm::Function*> export_symbols(llvm::Module& module, const format::
             variable->setExternallyInitialized(true);
             llvm::GlobalAlias::create(llvm::GlobalValue::ExternalLinkage, variable_name(i), variable);
         }
+    }
+    for (const char* name : {"llvm.used", "llvm.compiler.used", "llvm.global.annotations"}) {
+        if (llvm::GlobalVariable* list = module.getNamedGlobal(name)) list->eraseFromParent();
     }
     return entries;
 }

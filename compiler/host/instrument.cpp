@@ -115,9 +115,14 @@ std::string path_of(const llvm::DILocation& location) {
     return location.getDirectory() == "." ? file : location.getDirectory().str() / file;
 }
 
-bool is_library_file(llvm::StringRef path) {
-    return path.starts_with(toolkit_root().string()) || path.contains(clang_resource_directory().string()) ||
-           path.contains("/include/c++/") || path.starts_with("/usr/include/") || path.contains('<');
+bool is_library_file(const std::string& path) {
+    const auto real = [](const std::filesystem::path& any) {
+        std::error_code ignored;
+        return std::filesystem::weakly_canonical(any, ignored).string();
+    };
+    const std::string file = real(path);
+    return file.starts_with(real(toolkit_root() / "include")) || file.starts_with(real(clang_resource_directory())) ||
+           file.find("/include/c++/") != std::string::npos || file.starts_with("/usr/include/") || file.starts_with("/<cgc>/");
 }
 
 }  // namespace

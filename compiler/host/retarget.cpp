@@ -40,7 +40,12 @@ Values translate_runtime_function(Builder& b, const Function& function, const Va
     if (name == "llvm.trap" || name == "llvm.debugtrap") return emit(PtxInstruction(b, "trap", {}, 0));
     if (name == "__nvvm_reflect" || name == "llvm.nvvm.reflect") return {b.getInt32(0)};
     if (name.starts_with("llvm.nvvm.")) return translate_intrinsic(b, function, arguments);
-    throw Unsupported{"a call of '" + llvm::demangle(name) + "'"};
+    // Clang declares these two for the device, and doesn't define them.
+    const std::string signature = llvm::demangle(name);
+    if (signature == "nan(char const*)" || signature == "nanf(char const*)") {
+        return {llvm::ConstantFP::getQNaN(function.getReturnType())};
+    }
+    throw Unsupported{"a call of '" + signature + "'"};
 }
 
 /// A function of the callee's type that does on the host what the callee does on the GPU.
@@ -95,6 +100,29 @@ cpu::Variable describe(const llvm::GlobalVariable& variable) {
             .alignment = static_cast<uint32_t>(layout.getPreferredAlign(&variable).value()),
             .element_size = std::max<uint32_t>(layout.getTypeAllocSize(element), 1),
             .constant = variable.isConstant() || variable.getAddressSpace() == constant_space};
+}
+
+cpu::Dim3 declared_cluster_size(const Function& kernel) {
+    const llvm::GlobalVariable* annotations = kernel.getParent()->getNamedGlobal("llvm.global.annotations");
+    if (!annotations) return {};
+    const auto value = [](const llvm::Constant* entry, unsigned field) {
+        const auto* variable = dyn_cast<llvm::GlobalVariable>(entry->getAggregateElement(field)->stripPointerCasts());
+        return variable ? variable->getInitializer() : nullptr;
+    };
+    // Each entry holds the function, the text, the file, the line and the arguments.
+    for (const Value* operand : annotations->getInitializer()->operand_values()) {
+        const auto* entry = llvm::cast<llvm::Constant>(operand);
+        const auto* text = dyn_cast<llvm::ConstantDataArray>(value(entry, 1));
+        if (entry->getOperand(0)->stripPointerCasts() != &kernel || !text || text->getAsCString() != "cluster_dims") continue;
+        const llvm::Constant* extents = value(entry, 4);
+        if (!extents) return {};
+        cpu::Dim3 size{1, 1, 1};
+        for (unsigned axis = 0; axis < std::min(extents->getNumOperands(), 3U); ++axis) {
+            size[axis] = std::max<uint32_t>(extents->getAggregateElement(axis)->getUniqueInteger().getZExtValue(), 1);
+        }
+        return size;
+    }
+    return {};
 }
 
 /// Adds every function and variable that `value` refers to, directly or not.
@@ -221,14 +249,7 @@ cpu::HostKernel add_entry(Function& kernel, const std::string& name) {
     }
     b.CreateCall(&kernel, arguments)->setAttributes(kernel.getAttributes());
     b.CreateRetVoid();
-
-    llvm::StringRef extents = kernel.getFnAttribute("nvvm.cluster_dim").getValueAsString();
-    if (!extents.empty() && !extents.starts_with("0")) {
-        for (uint32_t& extent : described.cluster_size) {
-            if (extents.split(',').first.getAsInteger(10, extent)) extent = 1;
-            extents = extents.split(',').second;
-        }
-    }
+    described.cluster_size = declared_cluster_size(kernel);
     return described;
 }
 

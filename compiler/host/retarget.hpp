@@ -10,6 +10,11 @@ class Module;
 
 namespace cgc::host {
 
+/// Goes before the source. Clang drops a kernel's cluster size from NVPTX IR, and keeps an annotation.
+constexpr const char* source_prefix = R"(#undef __cluster_dims__
+#define __cluster_dims__(...) __attribute__((annotate("cluster_dims" __VA_OPT__(,) __VA_ARGS__)))
+)";
+
 /// Adds the function `name`, which is a `HostKernel::run` for the kernel.
 cpu::HostKernel add_entry(llvm::Function& kernel, const std::string& name);
 
