@@ -1,4 +1,6 @@
+#include <fmt/format.h>
 #include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
+#include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/IR/DebugInfo.h>
 #include <llvm/IR/Verifier.h>
@@ -6,6 +8,7 @@
 #include <llvm/Support/TargetSelect.h>
 
 #include <cgc/error.hpp>
+#include <deque>
 #include <mutex>
 
 #include "compiler/host/retarget.hpp"
@@ -54,12 +57,13 @@ void run_passes(llvm::Module& module, llvm::StringRef pipeline) {
 }
 
 /// The module's source with a table of the addresses of its kernels, and then of its variables.
+/// Other modules' symbols leave blank lines, so that the text tells every index.
 std::string source_with_symbols(const format::Variant& variant, uint32_t module) {
     std::string source = host::source_prefix + variant.modules[module].source +
                          "\n#line 1 \"<symbols>\"\nextern \"C\" { __device__ const void* " + symbol_table + "[] = {\n";
     for (const auto* symbols : {&variant.kernels, &variant.variables}) {
         for (const format::Symbol& symbol : *symbols) {
-            if (symbol.module == module) source += "(const void*)(" + symbol.expression + "),\n";
+            source += symbol.module == module ? "(const void*)(" + symbol.expression + "),\n" : "\n";
         }
     }
     return source + "nullptr}; }\n";
@@ -98,7 +102,7 @@ std::vector<llvm::Function*> export_symbols(llvm::Module& module, const format::
     return entries;
 }
 
-std::unique_ptr<orc::LLJIT> make_jit(const HostOptions& options, Machine& machine) {
+orc::JITTargetMachineBuilder host_target(const HostOptions& options) {
     static std::once_flag initialised;
     std::call_once(initialised, [] {
         llvm::InitializeNativeTarget();
@@ -106,31 +110,27 @@ std::unique_ptr<orc::LLJIT> make_jit(const HostOptions& options, Machine& machin
     });
     auto target = take(orc::JITTargetMachineBuilder::detectHost());
     target.setCodeGenOptLevel(options.optimise ? llvm::CodeGenOptLevel::Less : llvm::CodeGenOptLevel::None);
+    target.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
     // Multiplies and adds are never contracted, so that every level and every host gives the same bits.
     target.getOptions().AllowFPOpFusion = llvm::FPOpFusion::Strict;
     target.getOptions().TrapUnreachable = true;
-    auto jit = take(
-        orc::LLJITBuilder().setJITTargetMachineBuilder(target).setPlatformSetUp(orc::setUpInactivePlatform).create());
-    orc::SymbolMap symbols;
-    for (const auto& [name, address] : host::service_addresses(machine)) {
-        symbols[jit->mangleAndIntern(name)] = {orc::ExecutorAddr::fromPtr(address), llvm::JITSymbolFlags::Exported};
-    }
-    take(jit->getMainJITDylib().define(orc::absoluteSymbols(std::move(symbols))));
-    return jit;
+    return target;
 }
 
-}  // namespace
+/// A module's machine code, and its description without the addresses that loading gives.
+struct Object {
+    HostCode code;
+    std::unique_ptr<llvm::MemoryBuffer> bytes;
+};
 
-HostCode compile_for_host(const format::Image& image, const format::Variant& variant, uint32_t module_index,
-                          const HostOptions& options, Machine& machine) {
-    auto context = std::make_unique<llvm::LLVMContext>();
-    const kernels::Target target{variant.architecture, variant.architecture_specific, image.fmad, image.fast_math};
-    auto module = kernels::compile_to_ir(source_with_symbols(variant, module_index),
-                                         {.target = target, .link_libdevice = true}, *context);
-    auto jit = make_jit(options, machine);
+Object compile(const std::string& source, const kernels::Target& target, const format::Variant& variant,
+               uint32_t module_index, const HostOptions& options) {
+    llvm::LLVMContext context;
+    const auto module = kernels::compile_to_ir(source, {.target = target, .link_libdevice = true}, context);
+    const auto machine = take(host_target(options).createTargetMachine());
     // The device lays structs out as the host does, or they couldn't be passed.
-    module->setDataLayout(jit->getDataLayout());
-    module->setTargetTriple(jit->getTargetTriple());
+    module->setDataLayout(machine->createDataLayout());
+    module->setTargetTriple(machine->getTargetTriple());
 
     HostCode code;
     const std::vector<llvm::Function*> entries = export_symbols(*module, variant, module_index, code);
@@ -149,15 +149,61 @@ HostCode compile_for_host(const format::Image& image, const format::Variant& var
     code.globals = host::export_globals(*module, global_table);
     std::string faults;
     if (llvm::raw_string_ostream stream(faults); llvm::verifyModule(*module, &stream)) fail(faults);
+    return {std::move(code), take(orc::SimpleCompiler(*machine)(*module))};
+}
 
-    take(jit->addIRModule({std::move(module), std::move(context)}));
+/// Further instances of a program only have to be loaded.
+std::shared_ptr<const Object> remembered(const std::string& key, llvm::function_ref<Object()> make) {
+    constexpr size_t capacity = 8;
+    static std::mutex mutex;
+    static std::deque<std::pair<std::string, std::shared_ptr<const Object>>> recent;
+    std::unique_lock lock(mutex);
+    for (const auto& [its_key, object] : recent) {
+        if (its_key == key) return object;
+    }
+    lock.unlock();
+    auto object = std::make_shared<const Object>(make());
+    lock.lock();
+    if (recent.size() == capacity) recent.pop_front();
+    recent.emplace_back(key, object);
+    return object;
+}
+
+std::unique_ptr<orc::LLJIT> load(const Object& object, const HostOptions& options, Machine& machine) {
+    auto jit = take(orc::LLJITBuilder()
+                        .setJITTargetMachineBuilder(host_target(options))
+                        .setPlatformSetUp(orc::setUpInactivePlatform)
+                        .create());
+    orc::SymbolMap symbols;
+    for (const auto& [name, address] : host::service_addresses(machine)) {
+        symbols[jit->mangleAndIntern(name)] = {orc::ExecutorAddr::fromPtr(address), llvm::JITSymbolFlags::Exported};
+    }
+    take(jit->getMainJITDylib().define(orc::absoluteSymbols(std::move(symbols))));
+    take(jit->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object.bytes->getBuffer())));
+    return jit;
+}
+
+}  // namespace
+
+HostCode compile_for_host(const format::Image& image, const format::Variant& variant, uint32_t module,
+                          const HostOptions& options, Machine& machine) {
+    const kernels::Target target{variant.architecture, variant.architecture_specific, image.fmad, image.fast_math};
+    const std::string source = source_with_symbols(variant, module);
+    const auto object = remembered(
+        fmt::format("{} {} {} {} {} {} {} {}", target.architecture, target.architecture_specific, target.fmad,
+                    target.fast_math, options.checked, options.optimise, variant.kernels.size(), source),
+        [&] { return compile(source, target, variant, module, options); });
+    auto jit = load(*object, options, machine);
+
+    HostCode code = object->code;
     const auto* addresses = take(jit->lookup(global_table)).toPtr<const uint64_t*>();
     for (Variable& global : code.globals) global.address = *addresses++;
-    for (size_t i = 0; i < entries.size(); ++i) {
-        if (entries[i]) code.kernels[i].run = take(jit->lookup(entry_name(i))).toPtr<void(void* const*)>();
+    for (size_t i = 0; i < variant.kernels.size(); ++i) {
+        if (variant.kernels[i].module != module) continue;
+        code.kernels[i].run = take(jit->lookup(entry_name(i))).toPtr<void(void* const*)>();
     }
     for (size_t i = 0; i < variant.variables.size(); ++i) {
-        const bool is_ours = variant.variables[i].module == module_index;
+        const bool is_ours = variant.variables[i].module == module;
         code.variable_addresses.push_back(is_ours ? take(jit->lookup(variable_name(i))).getValue() : 0);
     }
     code.memory = std::move(jit);

@@ -113,7 +113,8 @@ cpu::Dim3 declared_cluster_size(const Function& kernel) {
     for (const Value* operand : annotations->getInitializer()->operand_values()) {
         const auto* entry = llvm::cast<llvm::Constant>(operand);
         const auto* text = dyn_cast<llvm::ConstantDataArray>(value(entry, 1));
-        if (entry->getOperand(0)->stripPointerCasts() != &kernel || !text || text->getAsCString() != "cluster_dims") continue;
+        if (entry->getOperand(0)->stripPointerCasts() != &kernel || !text || text->getAsCString() != "cluster_dims")
+            continue;
         const llvm::Constant* extents = value(entry, 4);
         if (!extents) return {};
         cpu::Dim3 size{1, 1, 1};
