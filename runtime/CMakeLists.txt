@@ -25,3 +25,4 @@ add_dependencies(cgc_jit cgc_compiler)
 add_library(cgc::jit ALIAS cgc_jit)
 
 add_subdirectory(cpu)
+add_subdirectory(profiler)

@@ -24,8 +24,10 @@ void add_compiler_options(CLI::App& app, Options& options) {
     format::Request& request = options.request;
     const auto compiling = [](CLI::Option* option) { return option->group("Compiling")->allow_extra_args(false); };
     if (options.command->takes & takes_level) {
-        compiling(app.add_option("-O", request.level,
-                                 "0: chained; 1: exact edges, shared temporaries; 2 (default): everything"))
+        compiling(
+            app.add_option("-O", request.level,
+                           fmt::format("0: chained; 1: exact edges, shared temporaries; 2: everything. {} by default",
+                                       request.level)))
             ->check(CLI::Range(0, 2).description(""))
             ->type_name("LEVEL")
             ->take_last();
@@ -78,6 +80,7 @@ void add_command_options(CLI::App& app, Options& options) {
         app.add_option("--tolerance", options.tolerance, "How far floating-point results may differ; 1e-4 by default")
             ->type_name("X");
     }
+    if (takes & takes_counters) app.add_flag("--counters", options.counters, "Read hardware counters too");
     if (takes & takes_json) app.add_flag("--json", options.json, "Print JSON");
 }
 
@@ -120,6 +123,7 @@ std::optional<Options> parse_options(std::vector<std::string> arguments, const s
         name = fmt::format("cgc {}", command.name);
     }
     if (name != "cgc") arguments.erase(arguments.begin());
+    options.request.level = options.command->default_level;
 
     CLI::App app(options.command->summary, name);
     if (name == "cgc") app.footer(listing);

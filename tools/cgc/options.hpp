@@ -21,6 +21,7 @@ enum Takes : unsigned {
     takes_launches = 16,  ///< And --link and --seed.
     takes_tolerance = 32,
     takes_json = 64,
+    takes_counters = 128,
 };
 
 struct Command {
@@ -29,6 +30,7 @@ struct Command {
     unsigned takes;
     /// Returns the exit status, or throws Error.
     int (*run)(const Options&);
+    int default_level = 2;
 };
 
 struct Options {
@@ -47,6 +49,7 @@ struct Options {
     uint64_t seed = 0;
     double tolerance = 1e-4;
     bool json = false;
+    bool counters = false;
 };
 
 /// The first command is the one that needs no name. Gives nothing after --help or --version.

@@ -1,4 +1,8 @@
-// `cgc run`.
+// `cgc run` and `cgc check`.
+#include <fmt/format.h>
+
+#include <cgc/cpu.hpp>
+
 #include "tools/cgc/commands.hpp"
 #include "tools/cgc/job.hpp"
 #include "tools/cgc/progress.hpp"
@@ -23,6 +27,18 @@ int run_on(const Device& device, UnnamedInputs unnamed, Job& job, const Options&
 int run_command(const Options& options) {
     Job job(options);
     return run_on(choose_device(options), UnnamedInputs::refused, job, options);
+}
+
+int check_command(const Options& options) {
+    Job job(options);
+    int warnings = 0;
+    const auto warn = [&](const std::string& text) {
+        ++warnings;
+        fmt::print(stderr, "{}\n", text);
+    };
+    run_on(cpu_device({.seed = options.seed, .check = true, .warn = warn}), UnnamedInputs::random, job, options);
+    fmt::print("check: no errors, {} warning{}\n", warnings, warnings == 1 ? "" : "s");
+    return 0;
 }
 
 }  // namespace cgc::command

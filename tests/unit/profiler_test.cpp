@@ -1,0 +1,144 @@
+#include <cgc/profiler.hpp>
+#include <nlohmann/json.hpp>
+
+#include "compiler/compile.hpp"
+#include "runtime/profiler/activity.hpp"
+#include "runtime/profiler/summary.hpp"
+#include "tests/support/catch.hpp"
+
+namespace {
+
+using cgc::format::NodeKind;
+using Kind = cgc::NodeInfo::Kind;
+using nlohmann::json;
+
+const std::string awkward_name = "scale<\"a,b\">&";
+
+/// fill > (short, long) > while { step > test } > scale, as CUPTI would record two launches with three trips each.
+cgc::Profile made_up_profile() {
+    cgc::format::Variant variant;
+    variant.nodes = {
+        {.kind = NodeKind::memset, .effects = {{0, 0, 4000, true}}},
+        {.dependencies = {{0}}},
+        {.dependencies = {{0}}, .effects = {{0, 0, 3000}, {0, 2000, 4000}, {1, 0, 4000, true}}},
+        {.kind = NodeKind::while_loop, .dependencies = {{1}, {2}}, .bodies = {{{}, {.dependencies = {{0}}}}}},
+        {.dependencies = {{3}}}};
+    const std::vector<cgc::NodeInfo> infos{{0, -1, Kind::memset, "fill"},
+                                           {1, -1, Kind::kernel, "short"},
+                                           {2, -1, Kind::kernel, "long"},
+                                           {3, -1, Kind::while_loop, "while"},
+                                           {4, 3, Kind::kernel, "step"},
+                                           {5, 3, Kind::kernel, "test"},
+                                           {.index = 6, .name = awkward_name, .grid = {1 << 30, 8, 1}}};
+    cgc::Profile profile{"solve", "A GPU", cgc::profiler::describe_nodes(infos, variant)};
+    profile.nodes[4].dram_gigabytes_per_second = 1500;
+    profile.nodes[4].compute_percent = 40;
+
+    // Records name clones of the nodes, except that the last node is known only by its kernel.
+    cgc::profiler::NodeIds ids{.kernel_names = {{6, "kernel_6"}}};
+    for (uint32_t index = 0; index < 6; ++index) {
+        ids.indices[100 + index] = index;
+        ids.originals[200 + index] = 100 + index;
+    }
+    std::vector<cgc::profiler::Record> records;
+    for (uint32_t launch = 0; launch < 2; ++launch) {
+        const auto add = [&](uint32_t node, uint64_t start_us, uint64_t length_us) {
+            records.push_back({{.name = "kernel_" + std::to_string(node),
+                                .launch = launch,
+                                .start_ns = 1000 * (777 + 500 * launch + start_us),
+                                .duration_ns = 1000 * length_us,
+                                .grid = {1 << 30, 8, 1},
+                                .block = {256, 1, 1},
+                                .registers = 32},
+                               200 + node});
+        };
+        add(6, 45, 5);
+        add(0, 0, 2);
+        add(1, 4, 1);
+        add(2, 3, 8);
+        for (uint64_t trip = 0; trip < 3; ++trip) {
+            add(4, 12 + 10 * trip, 4 + trip + launch);
+            add(5, 20 + 10 * trip, 1);
+        }
+    }
+    profile.runs = cgc::profiler::attribute(records, profile.nodes, ids);
+    return profile;
+}
+
+}  // namespace
+
+TEST_CASE("a profile counts every trip, and finds the critical path and the gaps", "[profiler]") {
+    const cgc::Profile profile = made_up_profile();
+    const json parsed = json::parse(profile.json());
+    CHECK(parsed["summary"][0] == json{{"name", "step"},
+                                       {"count", 6},
+                                       {"total_ns", 33000},
+                                       {"mean_ns", 5500},
+                                       {"min_ns", 4000},
+                                       {"max_ns", 7000},
+                                       {"p95_ns", 7000},
+                                       {"gb_per_s", 1500},
+                                       {"gb_per_s_is_estimate", false},
+                                       {"compute_percent", 40}});
+    const json& second = parsed["summary"][1];
+    CHECK(second["name"] == "long");
+    CHECK(second["gb_per_s"] == 1.0);
+    CHECK(second["gb_per_s_is_estimate"] == true);
+    CHECK(second["compute_percent"].is_null());
+    CHECK(parsed["span_ns"] == 100000);
+    CHECK(parsed["idle_ns"] == 100000 - 2 * 18000 - 33000);
+    CHECK(parsed["runs"][0]["kind"] == "memset");
+    CHECK(parsed["runs"].back()["threads"] == uint64_t{1} << 41);
+    CHECK_THAT(profile.table(),
+               ContainsSubstring("36.00 us of work: fill > long > step (x3) > test (x3) > " + awkward_name));
+    CHECK_THAT(profile.table(), ContainsSubstring("~1.0"));
+}
+
+TEST_CASE("names stay text in every format of a profile", "[profiler]") {
+    const cgc::Profile profile = made_up_profile();
+    CHECK_THAT(
+        profile.csv(),
+        ContainsSubstring("\n6,\"scale<\"\"a,b\"\">&\",\"kernel\",1,0,0,545000,5000,2199023255552,1073741824x8x1,"));
+    CHECK_THAT(profile.html(), ContainsSubstring("scale&lt;\"a,b\"&gt;&amp;") && !ContainsSubstring(awkward_name));
+    const json events = json::parse(profile.trace())["traceEvents"];
+    CHECK(events.back()["name"] == awkward_name);
+    CHECK(events.back()["ts"] == 545);
+    CHECK(events[2]["tid"] != events[3]["tid"]);
+}
+
+TEST_CASE("work that belongs to no node, or to an extern, keeps its own name", "[profiler]") {
+    const std::vector<cgc::ProfiledNode> nodes{{.info = {0, -1, Kind::extern_graph, "gemm"}}};
+    const auto runs =
+        cgc::profiler::attribute({{{.name = "_Z4tileIfEvPT_"}, 1}, {{.kind = Kind::memcpy}, 2}}, nodes, {{{1, 0}}});
+    CHECK(runs[0].name == "gemm: tile");
+    CHECK(runs[1].name == "memcpy");
+    CHECK(!runs[1].node);
+    CHECK_THAT(cgc::Profile{}.html(), ContainsSubstring("No kernel, copy or fill ran."));
+}
+
+TEST_CASE("CUPTI's records reach the nodes of a device loop", "[profiler][gpu]") {
+    cgc::Profiler profiler;
+    const cgc::Device device = cgc::Device::gpu();
+    const cgc::format::Request request{.path = "count.cg",
+                                       .text = R"(
+        kernel bump(int* n) { __shared__ int s[64]; s[threadIdx.x] = *n; __syncthreads(); if (threadIdx.x == 0) *n = s[63] + 1; }
+        graph count(out int n) { n = 0; bump<<<1, 64>>>(&n); while (n < 8) bump<<<1, 64>>>(&n); })",
+                                       .level = 1};
+    const cgc::Memory n(device, sizeof(int));
+    cgc::Graph graph(cgc::Program(cgc::compile(request).image), device);
+    graph.bind("n", n);
+    const cgc::Profile profile = profiler.profile(graph, {.launches = 2});
+    int outside = 0;
+    int inside = 0;
+    for (const cgc::NodeRun& run : profile.runs) {
+        INFO(run.name);
+        REQUIRE(run.node);
+        if (run.name != "bump") continue;
+        ++(profile.nodes[*run.node].info.parent < 0 ? outside : inside);
+        CHECK(run.threads() == 64);
+        CHECK(run.static_shared_bytes == 256);
+    }
+    CHECK(outside == 2);
+    CHECK(inside == 14);
+    CHECK_THROWS_WITH(cgc::Profiler(), ContainsSubstring("another tool holds CUPTI"));
+}
