@@ -118,7 +118,8 @@ std::vector<Summary> summarise(Unit& unit, const std::vector<const Kernel*>& ker
         if (function.isDeclaration()) continue;
         const llvm::DominatorTree dominators(function);
         const llvm::LoopInfo loops(dominators);
-        for (const llvm::Loop* loop : llvm::reverse(loops.getLoopsInPreorder())) {
+        const auto outermost_first = loops.getLoopsInPreorder();
+        for (const llvm::Loop* loop : llvm::reverse(outermost_first)) {
             for (llvm::BasicBlock* block : loop->blocks()) {
                 for (llvm::Instruction& instruction : llvm::make_early_inc_range(*block)) {
                     bool changed = false;
