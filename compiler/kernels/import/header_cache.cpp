@@ -8,6 +8,7 @@
 #include <llvm/Support/raw_ostream.h>
 #include <llvm/Support/xxhash.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <mutex>
@@ -64,6 +65,17 @@ bool is_usable(llvm::StringRef entry) {
            trailer_word(entry, 1) == stamp(entry.drop_back(trailer).substr(trailer_word(entry, 0)));
 }
 
+/// Keeps the newest few entries, which are about 30 MB each.
+void prune(llvm::StringRef folder) {
+    constexpr size_t most_entries = 12;
+    std::multimap<llvm::sys::TimePoint<>, std::string> entries;
+    std::error_code failure;
+    for (llvm::sys::fs::directory_iterator at(folder, failure), end; at != end && !failure; at.increment(failure)) {
+        if (const auto status = at->status()) entries.emplace(status->getLastModificationTime(), at->path());
+    }
+    for (; entries.size() > most_entries; entries.erase(entries.begin())) std::remove(entries.begin()->second.c_str());
+}
+
 void store(const std::string& path, llvm::StringRef entry) {
     if (llvm::sys::fs::create_directories(llvm::sys::path::parent_path(path), true, llvm::sys::fs::owner_all)) return;
     llvm::consumeError(llvm::writeToOutput(path, [&](llvm::raw_ostream& file) {
@@ -73,6 +85,7 @@ void store(const std::string& path, llvm::StringRef entry) {
         stream.clear_error();  // Or its destructor would end the process.
         return llvm::errorCodeToError(failure);
     }));
+    prune(llvm::sys::path::parent_path(path));
 }
 
 std::unique_ptr<llvm::MemoryBuffer> load_or_make(const std::string& key,

@@ -122,8 +122,8 @@ std::optional<std::string> standard_header(const Session& session, const std::st
 }
 
 bool nominates(const Session& session, const Chunk& directive, const std::string& name) {
-    const auto* space = cast<clang::UsingDirectiveDecl>(directive.declaration)->getNominatedNamespace();
-    return !find_in(session, *space, name).empty();
+    const auto* declared = dyn_cast<clang::UsingDirectiveDecl>(directive.declaration);
+    return declared && !find_in(session, *declared->getNominatedNamespace(), name).empty();
 }
 
 bool may_be_used(const Chunk& chunk) {
