@@ -36,5 +36,9 @@ foreach(fault dropped_edge illegal_fusion overlapping_temporaries)
     cgc_add_test(planted_${fault} cgc_random_tests --device cpu --count 60 --plant ${fault})
 endforeach()
 
+if(CGC_INSTALL)
+    cgc_add_test(package ${CMAKE_CURRENT_SOURCE_DIR}/package/run.sh ${PROJECT_BINARY_DIR})
+endif()
+
 option(CGC_FUZZ "Build the fuzzers, with Clang's libFuzzer, ASan and UBSan" OFF)
 add_subdirectory(fuzz)

@@ -1,0 +1,5 @@
+#include "offset.h"  // written by run.sh
+
+struct Particle {
+    int x, y;
+};

@@ -1,0 +1,84 @@
+#!/usr/bin/env bash
+# Builds and runs applications against an installed copy of cgc that has been moved.
+# usage: tests/package/run.sh BUILD_FOLDER | INSTALL_FOLDER
+set -euo pipefail
+checkout=$(cd "$(dirname "$0")/../.." && pwd)
+given=$(realpath "$1")
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+export CGC_CACHE_DIR=$work/cache
+unset MAKEFLAGS
+
+fail() { echo "FAILED: $*" >&2; exit 1; }
+quietly() { "$@" >"$work/log" 2>&1 || { cat "$work/log"; fail "$*"; }; }
+# expect TEXT COMMAND...
+expect() {
+    local output
+    output=$("${@:2}" 2>&1) || true
+    [[ $output == *"$1"* ]] || fail "${*:2} printed '$output', not '$1'"
+    echo "ok: $1"
+}
+have() { command -v "$1" >/dev/null || { echo "skipped, no $1: $2"; return 1; }; }
+# build SOURCE FOLDER OPTION...
+build() {
+    quietly cmake -S "$1" -B "$2" -DCMAKE_PREFIX_PATH="$prefix" "${@:3}"
+    quietly cmake --build "$2"
+}
+
+if [[ -f $given/cmake_install.cmake ]]; then
+    quietly cmake --install "$given" --prefix installed
+    # Building it again would take minutes.
+    quietly cmake -S "$checkout/tests/package" -B fetched -DCGC_CHECKOUT="$checkout"
+    echo "ok: configures under FetchContent"
+else
+    cp -a "$given" installed
+fi
+prefix="$work/moved cgc"
+mv installed "$prefix"
+
+build "$checkout/examples/jit_app" jit
+expect "168 primes up to 1000" jit/jit_app
+build "$checkout/examples/embedded_app" embedded
+if [[ $(jit/jit_app) == *"on CPU" ]]; then
+    echo "skipped, no GPU: the results of embedded_app"
+    [[ $(embedded/embedded_app 2>&1 || true) =~ "no CUDA driver"|"no GPU"|"too old" ]] || fail "no word on the driver"
+else
+    expect $'12 peaks above 0.25\n4 peaks above 0.75' embedded/embedded_app
+fi
+[[ ! $(ldd embedded/embedded_app) =~ libcgc|libcuda|libnvrtc ]] || fail "embedded_app needs more than the driver"
+
+for generator in ninja:Ninja "make:Unix Makefiles"; do
+    have "${generator%:*}" "rebuilding after an edit" || continue
+    project="$work/${generator%:*} project"
+    cp -r "$checkout/tests/package" "$project"
+    cd "$project"
+    mkdir "more headers"
+    echo "#define OFFSET 0" >"more headers/offset.h"
+    CGC_CACHE_BYTES=0 build . "a build" -G "${generator#*:}"
+    cp "a build/cgc/moving/moving.cg.hpp" "$work/${generator%:*}.hpp"
+    expect "50 50 5 0; 80 50 3 0; 80 50 3 3; graph 'other' differs at parameter 'n'" "a build/typed"
+    touch "more headers/unrelated.h"
+    [[ $(cmake --build "a build") != *"Compiling graph"* ]] || fail "the graph was compiled again for nothing"
+    echo "#define OFFSET 1" >"more headers/offset.h"
+    quietly cmake --build "a build"
+    expect "51 51 5 0; 82 51 3 0; 83 51 3 3;" "a build/typed"
+    cd "$work"
+done
+[[ ! -f ninja.hpp || ! -f make.hpp ]] || cmp ninja.hpp make.hpp || fail "one input gave different bytes"
+
+if have pkg-config "the C program"; then
+    # pkg-config's output is split at spaces.
+    mv "$prefix" plain
+    read -ra flags < <(PKG_CONFIG_PATH=$work/plain/lib/pkgconfig pkg-config --cflags --libs cgc-jit)
+    quietly cc -std=c99 -Wall -Wextra -Wpedantic -Werror "$checkout/tests/package/cached.c" "${flags[@]}" -o cached
+    graph=$checkout/examples/embedded_app/peaks.cg
+    expect "can't read 'missing.cg'" ./cached missing.cg
+    started=()
+    for _ in 1 2 3; do
+        expect "n=77" ./cached "$graph" &
+        started+=($!)
+    done
+    for process in "${started[@]}"; do wait "$process"; done
+    expect "n=77 cached" ./cached "$graph"
+fi

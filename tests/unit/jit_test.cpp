@@ -1,0 +1,158 @@
+#include <sys/stat.h>
+
+#include <cgc/jit.hpp>
+#include <thread>
+
+#include "runtime/jit/cache.hpp"
+#include "runtime/jit/store.hpp"
+#include "tests/support/catch.hpp"
+#include "tests/support/launching.hpp"
+#include "tests/support/scratch.hpp"
+
+using namespace cgc;
+namespace fs = std::filesystem;
+
+namespace {
+
+class Variable {
+public:
+    Variable(const char* name, const std::string& value) : name_(name) {
+        if (const char* earlier = std::getenv(name)) earlier_ = earlier;
+        setenv(name, value.c_str(), 1);
+    }
+    ~Variable() { earlier_ ? setenv(name_, earlier_->c_str(), 1) : unsetenv(name_); }
+
+private:
+    const char* name_;
+    std::optional<std::string> earlier_;
+};
+
+/// A graph whose size comes from a header that is included indirectly, and a cache of its own.
+struct Project {
+    Project() {
+        fs::create_directories(scratch / "a project");
+        fs::create_directories(scratch / "include");
+        scratch.write("a project/g.cg",
+                      "import \"k.cuh\";\n"
+                      "graph g(size n = SIZE, out int x[n], int a = 1) {\n"
+                      "    require(a > 0, \"not positive\");\n"
+                      "    k<<<1, 1>>>(x, a);\n"
+                      "}\n");
+        scratch.write("a project/k.cuh", "#include \"size.h\"\n__global__ void k(int* x, int a) { *x = a; }\n");
+        scratch.write("include/size.h", "#ifndef SIZE\n#define SIZE 1\n#endif\n");
+    }
+
+    int64_t size() const { return Program(cache::compile(request).image).parameter("n").size; }
+
+    /// Writing an entry makes a new file, so these stay the same only over a hit.
+    std::map<fs::path, ino_t> entries() const {
+        std::map<fs::path, ino_t> found;
+        for (const auto& entry : fs::directory_iterator(scratch / "cache/graphs")) {
+            struct stat status{};
+            stat(entry.path().c_str(), &status);
+            found[entry.path()] = status.st_ino;
+        }
+        return found;
+    }
+
+    test::Scratch scratch;
+    Variable folder{"CGC_CACHE_DIR", scratch / "cache"};
+    format::Request request{.path = scratch / "a project/g.cg",
+                            .include_directories = {scratch / "include"},
+                            .level = 0,
+                            .source_only = true};
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Project, "the cache follows contents, shadowing files and options", "[jit]") {
+    CHECK(size() == 1);
+    const auto first = entries();
+    REQUIRE(first.size() == 1);
+    CHECK((fs::status(scratch / "cache/graphs").permissions() & ~fs::perms::owner_all) == fs::perms::none);
+    scratch.write("include/size.h", *cache::read_file(scratch / "include/size.h"));
+    scratch.write("a project/unrelated.h", "");
+    CHECK(size() == 1);
+    CHECK(entries() == first);
+
+    const auto written = fs::last_write_time(scratch / "include/size.h");
+    fs::last_write_time(scratch.write("include/size.h", "#ifndef SIZE\n#define SIZE 2\n#endif\n"), written);
+    CHECK(size() == 2);
+    scratch.write("a project/size.h", "#if __has_include(<big.h>)\n#define SIZE 4\n#else\n#define SIZE 3\n#endif\n");
+    CHECK(size() == 3);
+    scratch.write("include/big.h", "");
+    CHECK(size() == 4);
+    fs::remove(scratch / "a project/size.h");
+    request.definitions = {"SIZE=5"};
+    CHECK(size() == 5);
+    request.values["n"] = "6";
+    CHECK(size() == 6);
+}
+
+TEST_CASE_METHOD(Project, "a copy of a project hits the cache, under its own name", "[jit]") {
+    size();
+    const auto first = entries();
+    const test::Scratch elsewhere;
+    fs::copy(scratch / "a project", elsewhere / "moved");
+    fs::copy(scratch / "include", elsewhere / "headers");
+    request.path = elsewhere / "moved/g.cg";
+    request.include_directories = {elsewhere / "headers"};
+    const format::Compilation moved = cache::compile(request);
+    CHECK(entries() == first);
+    CHECK(format::serialize(moved.image) == format::serialize(compile(request).image));
+    CHECK(std::ranges::count(moved.files, elsewhere / "headers/size.h") == 1);
+    elsewhere.write("headers/size.h", "#define SIZE 7\n");
+    CHECK(size() == 7);
+}
+
+TEST_CASE_METHOD(Project, "a damaged, unusable or full cache still gives the right program", "[jit]") {
+    size();
+    const fs::path entry = entries().begin()->first;
+    const auto whole = fs::file_size(entry);
+    fs::resize_file(entry, whole / 2);
+    CHECK(size() == 1);
+    CHECK(fs::file_size(entry) == whole);
+
+    request.values["n"] = "2";
+    {
+        const Variable limit("CGC_CACHE_BYTES", std::to_string(whole * 3 / 2));
+        CHECK(size() == 2);
+        CHECK(entries().size() == 1);
+        CHECK_FALSE(fs::exists(entry));
+    }
+    request.values["n"] = "3";
+    fs::permissions(scratch / "cache/graphs", fs::perms::all);
+    CHECK(size() == 3);
+    CHECK(entries().size() == 1);
+    const Variable not_a_folder("CGC_CACHE_DIR", scratch / "include/size.h");
+    CHECK(size() == 3);
+}
+
+TEST_CASE_METHOD(Project, "threads compile one graph at once", "[jit]") {
+    std::vector<std::string> bytes(3);
+    std::vector<std::jthread> threads;
+    threads.reserve(bytes.size());
+    const JitOptions options{.values = {{"n", 3}, {"a", 42}}, .include_directories = request.include_directories};
+    for (auto& own : bytes) threads.emplace_back([&] { own = jit(request.path, options).bytes(); });
+    threads.clear();
+    CHECK(std::ranges::count(bytes, bytes[0]) == 3);
+    CHECK(entries().size() == 1);
+    for (const Device& device : test::devices()) {
+        const test::Integers x(device, {0, 0, 0});
+        Graph graph(jit(request.path, options), device);
+        graph.bind("x", x.memory);
+        graph.launch();
+        CHECK(x.read() == std::vector<int>{42, 0, 0});
+    }
+}
+
+TEST_CASE("diagnostics for an embedded graph name the C++ file and line", "[jit]") {
+    const int line = __LINE__ + 4;
+    const auto compile_embedded = [] {
+        return jit_source(R"(
+            graph g(out int x) {
+                x = missing;
+            })");
+    };
+    CHECK_THROWS_WITH(compile_embedded(), ContainsSubstring("jit_test.cpp:" + std::to_string(line) + ":21: error"));
+}
