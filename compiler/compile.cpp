@@ -83,6 +83,7 @@ format::Compilation compile_for(const format::Request& request, const Architectu
         result.image.variants.push_back(std::move(variant));
         result.statistics = graph.statistics;
         result.files = files;
+        result.consulted = sources.consulted();
         for (const auto& unit : graph.units)
             std::ranges::move(unit->included_files(), std::back_inserter(result.files));
     });
@@ -123,6 +124,7 @@ format::Compilation compile(const format::Request& request) {
         }
         result.image.variants.push_back(std::move(other.image.variants.front()));
         std::ranges::move(other.files, std::back_inserter(result.files));
+        result.consulted.merge(other.consulted);
     }
     std::set<std::string> seen;
     std::erase_if(result.files, [&](const std::string& file) { return !seen.insert(file).second; });
