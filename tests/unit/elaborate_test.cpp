@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include "compiler/compile.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/scratch.hpp"
 
@@ -113,7 +114,7 @@ TEST_CASE("the examples of the language's manual compile", "[elaborate]") {
     for (size_t at = manual.find(fence); at != std::string_view::npos; at = manual.find(fence, at), ++examples) {
         at += fence.size();
         const std::string text(manual.substr(at, manual.find("```", at) - at));
-        CHECK(from_text(text).messages == std::string());
+        CHECK_NOTHROW(compile({.path = "language.md", .text = text}));
     }
     CHECK(examples >= 5);
 }
