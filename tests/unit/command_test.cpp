@@ -1,0 +1,142 @@
+#include <nlohmann/json.hpp>
+
+#include "tests/support/catch.hpp"
+#include "tests/support/shell.hpp"
+#include "tools/cgc/arrays/array_file.hpp"
+
+using namespace cgc::arrays;
+using cgc::format::ElementType;
+using cgc::format::ScalarType;
+using cgc::test::Finished;
+using cgc::test::run_in;
+using cgc::test::Scratch;
+using nlohmann::json;
+
+namespace {
+
+const ElementType int32{"int", 4, 4, ScalarType::i32};
+
+/// A folder with a graph of two kernels, and x.npy, which holds 0 to 5 in two rows.
+struct Project : Scratch {
+    Project() {
+        write("my kernels.cu", R"(
+__global__ void scale(const int* x, int* y, int a, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] = a * x[i] + OFFSET;
+})");
+        write("g.cg", R"(cuda {
+#ifndef OFFSET
+#define OFFSET 0
+#endif
+}
+import "my kernels.cu";
+graph g(size h, size w <= 100, in int x[h][w], out int y[h][w], inout int calls, int a = 2) {
+    int t[h][w];
+    scale<<<ceil_div(h * w, 64), 64>>>(x, t, a, h * w);
+    scale<<<ceil_div(h * w, 64), 64>>>(t, y, a, h * w);
+    calls++;
+})");
+        Array x = Array::zeros(int32, {2, 3});
+        for (uint64_t i = 0; i < 6; ++i) x.set_value(i, {ScalarType::i32, i});
+        save("x", *this / "x.npy", x);
+    }
+
+    std::string succeed(const std::string& command) const {
+        const Finished finished = run_in(*this, command);
+        INFO(command << "\n" << finished.err);
+        REQUIRE(finished.status == 0);
+        return finished.out;
+    }
+
+    std::string values(const std::string& file, const Shape& shape) const {
+        return summary(ArrayFile("y", *this / file, int32).take(shape));
+    }
+};
+
+}  // namespace
+
+TEST_CASE("cgc run takes sizes from files, and writes and summarises the outputs", "[command]") {
+    const Project project;
+    const std::string out =
+        project.succeed("cgc run g.cg x=x.npy calls=zeros a=3 y=y.bin -DOFFSET=1 --launches 4 -o 'out put'");
+    CHECK_THAT(out, ContainsSubstring("y: int[2][3]  {4, 13, 22, 31, 40, 49}"));
+    CHECK(project.values("y.bin", {2, 3}) == "int[2][3]  {4, 13, 22, 31, 40, 49}");
+    CHECK(project.values("out put/y.npy", {2, 3}) == project.values("y.bin", {2, 3}));
+    CHECK(project.values("out put/calls.npy", {}) == "int  4");
+}
+
+TEST_CASE("a .cgb file runs with new scalars and bounded sizes", "[command]") {
+    const Project project;
+    project.succeed("cgc g.cg h=2 -MF g.d");
+    CHECK_THAT(read_file(project / "g.d"), ContainsSubstring("g.cgb:") && ContainsSubstring("/my\\ kernels.cu"));
+    const json result = json::parse(project.succeed("cgc run g.cgb x=x.npy calls=zeros a=-1 --json"));
+    CHECK(result["outputs"]["y"]["first"] == json{0, 1, 2, 3, 4, 5});
+    CHECK(result["outputs"]["y"]["mean"] == 2.5);
+    CHECK_THAT(run_in(project, "cgc run g.cgb x=x.npy calls=zeros h=3").err, ContainsSubstring("compiled with h=2"));
+}
+
+TEST_CASE("cgc --emit json describes the graph", "[command]") {
+    const json graph = json::parse(Project().succeed("cgc g.cg h=4 w=50 -O1 --emit json"));
+    CHECK(graph["graph"] == "g");
+    CHECK(graph["temp_bytes"] >= 1600);
+    REQUIRE(graph["nodes"].size() == 3);
+    CHECK(graph["nodes"][1] == json::parse(R"({"id": 1, "kind": "kernel", "name": "scale", "lines": [10], "deps": [0],
+                                               "grid": [4, 1, 1], "block": [64, 1, 1], "shared_bytes": 0})"));
+}
+
+TEST_CASE("cgc bench times every level and a copy", "[command]") {
+    const json result = json::parse(Project().succeed("cgc bench g.cg h=3 w=7 --launches 6 --json"));
+    REQUIRE(result["levels"].size() == 3);
+    for (const json& level : result["levels"]) {
+        CHECK(level["launches"] == 6);
+        CHECK(level["differences"].empty());
+        CHECK(level["p10_us"] <= level["median_us"]);
+    }
+    CHECK(result["copy"]["moved_bytes"] == 2 * 84 + 8);
+}
+
+TEST_CASE("a failed command names the cause, has its status, and leaves earlier output whole", "[command]") {
+    const auto [arguments, status, message] = GENERATE(table<std::string, int, std::string>({
+        {"", 2, "no file"},
+        {"rnu g.cg", 2, "no command 'rnu'"},
+        {"g.cg -O7", 2, "-O"},
+        {"g.cg --bogus", 2, "--bogus"},
+        {"g.cg h = 2", 2, "without spaces"},
+        {"g.cg h=1 h=2", 2, "twice"},
+        {"run g.cg h=1 --device tpu", 2, "tpu"},
+        {"run g.cg z=x.npy", 2, "no parameter 'z'"},
+        {"run g.cg x=x.npy y=kept.npy", 2, "calls=zeros"},
+        {"run g.cg x=x.npy h=3 calls=zeros y=kept.npy", 1, "'x' needs [3][3], but the file holds [2][3]"},
+        {"run g.cg x=none.npy", 1, "none.npy"},
+        {"bad.cg -o kept.npy", 1, "bad.cg:1:"},
+        {"g.cg h=1 --emit cuda -o g.cg", 2, "source file"},
+    }));
+    const Project project;
+    project.write("kept.npy", "earlier");
+    project.write("bad.cg", "graph g() { missing<<<1, 1>>>(); }");
+    const Finished finished = run_in(project, "cgc " + arguments);
+    CAPTURE(arguments);
+    CHECK(finished.status == status);
+    CHECK_THAT(finished.err, ContainsSubstring(message));
+    CHECK(read_file(project / "kept.npy") == "earlier");
+}
+
+TEST_CASE("the file-test runner fails each kind of false expectation", "[command]") {
+    const Scratch folder;
+    folder.write("t.cg", R"(kernel k(int* y) { y[threadIdx.x] = threadIdx.x; }
+graph g(out int y[4]) { k<<<1, 4>>>(y); }
+//! levels 0
+//! case right; expect y == {0, 1, 2, 3}; expect y[1..4] == sum(j < i: 1); nodes == 1; names k; edges none
+//! case value; expect y == (i == 3 ? old(y[i]) : i)
+//! case shape; nodes > 1
+//! case diagnostic; error anything
+//! case refusal; refuse anything
+//! case misspelt; expcet y == i
+)");
+    const Finished finished = run_in(folder, "cgc_file_tests t.cg --orders 1");
+    CHECK(finished.status == 1);
+    for (const char* text : {"y[3] is 3, not", "found 1", "missing error", "was accepted", "unknown directive",
+                             "1 passed, 5 failed, 0 skipped"}) {
+        CHECK_THAT(finished.out, ContainsSubstring(text));
+    }
+}
