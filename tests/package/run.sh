@@ -47,6 +47,8 @@ else
     expect $'12 peaks above 0.25\n4 peaks above 0.75' embedded/embedded_app
 fi
 [[ ! $(ldd embedded/embedded_app) =~ libcgc|libcuda|libnvrtc ]] || fail "embedded_app needs more than the driver"
+strip embedded/embedded_app
+echo "embedded_app, stripped: $(stat -c %s embedded/embedded_app) bytes"
 
 for generator in ninja:Ninja "make:Unix Makefiles"; do
     have "${generator%:*}" "rebuilding after an edit" || continue

@@ -20,6 +20,9 @@ typedef enum cgc_status {
 /* The message of this thread's latest failure, valid until its next one. */
 const char* cgc_last_error(void);
 
+struct CUgraph_st;
+struct CUgraphNode_st;
+
 typedef struct cgc_program cgc_program;
 typedef struct cgc_device cgc_device;
 typedef struct cgc_memory cgc_memory;
