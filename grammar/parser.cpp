@@ -18,7 +18,8 @@ constexpr std::string_view type_words[] = {"void", "bool",  "char",   "short",  
 constexpr std::string_view qualifiers[] = {"const", "volatile", "__restrict__", "__restrict"};
 constexpr std::string_view statement_words[] = {"if",    "else",     "for",    "while",  "do",
                                                 "break", "continue", "return", "switch", "goto"};
-constexpr std::string_view other_keywords[] = {"sizeof", "alignof", "constexpr", "struct", "template", "extern"};
+constexpr std::string_view other_keywords[] = {"sizeof",   "alignof", "constexpr", "struct",
+                                               "template", "extern",  "static"};
 constexpr std::string_view cast_words[] = {"static_cast", "reinterpret_cast", "const_cast"};
 constexpr std::string_view prefix_operators[] = {"+", "-", "!", "~", "*", "&", "++", "--"};
 constexpr std::string_view assignment_operators[] = {"=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="};
@@ -174,11 +175,12 @@ constexpr auto declarator_def =
     node(Kind::declarator)[-node(Kind::pointer)[stars >> -"&"_t | "&"_t] >> name >> -extents >>
                            -node(Kind::initialiser)[("="_t > item) | braces | list[arguments]]];
 constexpr auto after_def = node(Kind::after)["after"_t > name >> *(","_t > name)];
+constexpr auto static_constant = -("static"_t >> &("const"_t | "constexpr"_t));
 constexpr auto storage = "state"_t | "host"_t | "constexpr"_t;
 constexpr auto simple_statement_def =
     node(Kind::block)[";"_t] |
-    node(Kind::variables)[(token[storage >> &starts_variables] | &starts_variables) >> node(Kind::type)[base_type] >>
-                          declarator >> *(","_t > declarator) > ";"_t] |
+    node(Kind::variables)[static_constant >> (token[storage >> &starts_variables] | &starts_variables) >>
+                          node(Kind::type)[base_type] >> declarator >> *(","_t > declarator) > ";"_t] |
     node(Kind::launch)[node(Kind::name)[qualified_name >> -template_arguments] >>
                        list[open_launch > item > ","_t > item >> *(","_t > assignment) > close_launch] >
                        list[arguments] >> -after > ";"_t] |
@@ -220,7 +222,7 @@ constexpr auto declaration_def =
     ";"_t | node(Kind::import)["import"_t > node(Kind::string)[string] > ";"_t] |
     node(Kind::cuda)["cuda"_t > code[cuda_braces]] |
     node(Kind::kernel)[-("template"_t > template_arguments) >> token["kernel"_t] > code[kernel_rest]] |
-    node(Kind::constant)[("const"_t | "constexpr"_t) > cuda_expression > ";"_t] |
+    -"static"_t >> node(Kind::constant)[("const"_t | "constexpr"_t) > cuda_expression > ";"_t] |
     node(Kind::graph)["graph"_t > name > parameters > block] |
     node(Kind::extern_function)["extern"_t > token[extern_kind] > name > parameters > ";"_t];
 

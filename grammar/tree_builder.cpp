@@ -157,6 +157,7 @@ void TreeBuilder::expected(Cursor at, const std::string& what, bool follows_toke
         if (lead == '#') message = "a preprocessor directive must be inside a 'cuda { }' block";
         if ((lead & 0x80) != 0) message = "outside comments and strings, only ASCII characters are allowed";
     }
+    if (text(at) == "static" && open_.size() > 1) message = "a graph has no static variables; use 'state'";
     if (text(at) == "switch" || text(at) == "goto") message = "a graph has no '" + std::string(text(at)) + "'";
     if (message == "expected ';'" && follows_token) return errors_.push_back({(at - 1)->end, (at - 1)->end, message});
     errors_.push_back({at->begin, at->end, message});

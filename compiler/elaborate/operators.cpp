@@ -166,9 +166,18 @@ std::optional<uint32_t> find_math(std::string_view name) {
     return std::nullopt;
 }
 
+/// The result type of the toolkit's functions that convert to and from its 16-bit types.
+std::optional<ScalarType> find_conversion(std::string_view name) {
+    if (name == "__float2half" || name == "__float2half_rn") return ScalarType::f16;
+    if (name == "__float2bfloat16" || name == "__float2bfloat16_rn") return ScalarType::bf16;
+    if (name == "__half2float" || name == "__bfloat162float") return ScalarType::f32;
+    return std::nullopt;
+}
+
 /// How many arguments a function takes, or 0 if there is none of that name.
 size_t arity(std::string_view name) {
     if (name == "min" || name == "max" || name == "ceil_div") return 2;
+    if (find_conversion(name)) return 1;
     for (const std::string_view unary : {"abs", "labs", "llabs", "rsqrt", "isnan", "isinf", "isfinite"}) {
         if (name == unary) return 1;
     }
@@ -309,6 +318,8 @@ Value apply_function(Builder& builder, std::string_view name, const std::vector<
         has_double |= promoted(argument.type)->scalar != ScalarType::f32;
     }
 
+    if (const std::optional<ScalarType> type = find_conversion(name))
+        return {type_of(*type), {exprs.convert(exprs.convert(arguments[0].expr(), ScalarType::f32), *type)}};
     if (name == "ceil_div") return ceil_div(builder, arguments[0], arguments[1], range);
     if (name == "min" || name == "max") {
         const TypeRef type = common_type(arguments[0].type, arguments[1].type);

@@ -95,8 +95,8 @@ std::string spell_scalar(const Type& type, Scalar value) {
                : number > 0       ? "__builtin_huge_val()"
                                   : "-__builtin_huge_val()";
     }
-    const bool has_its_type = type.spelling == "int" || type.spelling == "bool";
-    return has_its_type ? "(" + text + ")" : fmt::format("(({}){})", type.spelling, text);
+    const bool has_its_type = (type.spelling == "int" && value.as_integer() >= 0) || type.spelling == "bool";
+    return has_its_type ? text : fmt::format("(({}){})", type.spelling, text);
 }
 
 std::optional<std::string> spell_leaves(const ir::ExprPool& exprs, const Type& type, const Expr*& leaf) {

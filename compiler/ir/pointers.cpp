@@ -1,5 +1,6 @@
 #include "compiler/ir/pointers.hpp"
 
+#include <set>
 #include <utility>
 
 #include "compiler/ir/walk.hpp"
@@ -39,31 +40,31 @@ Pointers::Pointers(const Graph& graph) : graph_(graph) {
     }
 }
 
-void Pointers::collect(Expr value, bool is_pointer, boost::container::flat_set<std::pair<Expr, bool>>& seen,
-                       Targets& found) const {
-    const ExprNode node = graph_.exprs[value];
-    if (node.type == ScalarType::boolean || !seen.emplace(value, is_pointer).second) return;
-    if (node.op == Op::address) {
-        found.buffers.insert(node.index);
-    } else if (node.op == Op::constant) {
-        found.is_unknown |= is_pointer && node.immediate != 0;
-    } else if (node.op == Op::load && slot_at(graph_, node.operands[0])) {
-        const auto slot = slots_.find(*slot_at(graph_, node.operands[0]));
-        if (slot != slots_.end()) found.merge({slot->second.buffers, is_pointer && slot->second.is_unknown});
-    } else if (node.op <= Op::load) {
-        found.is_unknown |= is_pointer;
-    } else {
-        const bool is_offset = node.op == Op::add && node.type == ScalarType::u64;
-        for (int i = 0; i < format::operand_count(node.op, node.index); ++i) {
-            collect(node.operands[i], is_pointer && !(is_offset && i == 1), seen, found);
-        }
-    }
-}
-
+/// Not recursive, since an unrolled loop can make a chain of any length.
 Targets Pointers::targets(Expr pointer) const {
     Targets found;
-    boost::container::flat_set<std::pair<Expr, bool>> seen;
-    collect(pointer, true, seen, found);
+    std::set<std::pair<Expr, bool>> seen;
+    for (std::vector<std::pair<Expr, bool>> pending{{pointer, true}}; !pending.empty();) {
+        const auto [value, is_pointer] = pending.back();
+        pending.pop_back();
+        const ExprNode node = graph_.exprs[value];
+        if (node.type == ScalarType::boolean || !seen.emplace(value, is_pointer).second) continue;
+        if (node.op == Op::address) {
+            found.buffers.insert(node.index);
+        } else if (node.op == Op::constant) {
+            found.is_unknown |= is_pointer && node.immediate != 0;
+        } else if (node.op == Op::load && slot_at(graph_, node.operands[0])) {
+            const auto slot = slots_.find(*slot_at(graph_, node.operands[0]));
+            if (slot != slots_.end()) found.merge({slot->second.buffers, is_pointer && slot->second.is_unknown});
+        } else if (node.op <= Op::load) {
+            found.is_unknown |= is_pointer;
+        } else {
+            const bool is_offset = node.op == Op::add && node.type == ScalarType::u64;
+            for (int i = 0; i < format::operand_count(node.op, node.index); ++i) {
+                pending.emplace_back(node.operands[i], is_pointer && !(is_offset && i == 1));
+            }
+        }
+    }
     return found;
 }
 

@@ -25,9 +25,6 @@ public:
     Targets addresses_in(Expr value) const;
 
 private:
-    void collect(Expr value, bool is_pointer, boost::container::flat_set<std::pair<Expr, bool>>& seen,
-                 Targets& found) const;
-
     const Graph& graph_;
     std::unordered_map<BufferId, Targets> slots_;
 };
