@@ -311,6 +311,13 @@ void Checker::check_races(Region& region, ThreadId thread, const Access& access)
         for (Past& past : history) {
             if (past.bytes == 0 && !slot) slot = &past;
             if (!(past.bytes & present.bytes)) continue;
+            // An atomic update follows every earlier one, so whatever follows it follows them too.
+            constexpr uint8_t updating = reading | writing | atomically;
+            if (present.flags == updating && past.flags == updating && past.bytes == present.bytes) {
+                past.bytes = 0;
+                slot = &past;
+                continue;
+            }
             const auto is_plain_write = [](const Past& one) { return (one.flags & (writing | atomically)) == writing; };
             // A plain read beside an atomic update is how compare-and-swap loops begin.
             const bool conflicts = is_plain_write(past) || is_plain_write(present);

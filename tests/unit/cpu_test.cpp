@@ -5,6 +5,7 @@
 #include <set>
 #include <thread>
 
+#include "runtime/cpu/launch.hpp"
 #include "runtime/format/image.hpp"
 #include "tests/support/catch.hpp"
 
@@ -129,6 +130,36 @@ TEST_CASE("what would trap or be undefined on the host gives the GPU's result", 
     CHECK(std::vector(outcome.y.begin(), outcome.y.begin() + 6) == std::vector{-1, INT32_MIN, 0, INT32_MAX, 6, 1});
 }
 
+TEST_CASE("a warp keeps in step through volatile accesses, and named barriers pair warps", "[cpu]") {
+    const Outcome outcome = check_clean(single(R"(__shared__ volatile int s[64]; __shared__ int passed[32];
+        s[i] = i; __syncthreads();
+        if (i < 32) {
+            for (int step = 32; step > 0; step /= 2) s[i] += s[i + step];
+            passed[i] = s[0];
+            asm volatile("bar.arrive 1, 64;" ::: "memory");
+        } else {
+            asm volatile("bar.sync 1, 64;" ::: "memory");
+            y[i] = passed[63 - i];
+        })",
+                                               1, 64));
+    CHECK(outcome.y[63] == 2016);
+}
+
+TEST_CASE("printf unpacks the device's arguments", "[cpu]") {
+    const struct {
+        int width = 4;
+        int value = -7;
+        int letter = 'x';
+        double real = 1.5;
+        const char* text = "hi";
+        int64_t large = int64_t{1} << 40;
+    } arguments;
+    int count = 0;
+    CHECK(cgc::cpu::format_print("%*d %c%% %5.2f %-3s|%lld %n", reinterpret_cast<const std::byte*>(&arguments),
+                                 count) == "  -7 x%  1.50 hi |1099511627776 %n");
+    CHECK(count == 5);
+}
+
 TEST_CASE("a kernel that can't go on gives a located error", "[cpu]") {
     const auto error = [](const char* body, uint32_t threads = 64) {
         return run(single(body, 1, threads), false).error;
@@ -180,6 +211,7 @@ TEST_CASE("check warns of uninitialised reads and equal stores", "[cpu][check]")
 TEST_CASE("check reports races and divergent barriers", "[cpu][check]") {
     const auto error = [](const char* body) { return run(single(body, 4, 64), true).error; };
     CHECK_THAT(error("y[0] += 1;"), ContainsSubstring("error: race on y[0]"));
+    CHECK_THAT(error("if (atomicAdd(y, 1) == 9) y[0] = 100;"), ContainsSubstring("error: race on y[0]"));
     CHECK_THAT(error("__shared__ int s[64]; s[i % 64] = i; __syncwarp(); y[i] = s[63 - i % 64];"),
                ContainsSubstring("error: race on s["));
     CHECK_THAT(error("t[i] = i; __syncthreads(); y[i] = t[255 - i];"), ContainsSubstring("error: race on t["));
@@ -199,6 +231,7 @@ TEST_CASE("check accepts correct synchronisation", "[cpu][check]") {
         s[i % 64] = 1; __syncwarp(); t[i] = s[i % 64 ^ 31]; __threadfence(); __syncthreads();
         if (i % 64 == 0) last = atomicAdd(y, 1) == 3;
         __syncthreads();
+        if (last && i % 64 == 5) y[0] = 0;
         if (last) for (int j = i % 64; j < 256; j += 64) atomicAdd(y + 1, t[255 - j]);)",
                              4, 64))
               .y[1] == 256);
