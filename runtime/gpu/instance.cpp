@@ -1,4 +1,6 @@
 // One graph on a GPU: its memory, and an executable graph that follows its arguments.
+#include <nvtx3/nvToolsExt.h>
+
 #include <algorithm>
 
 #include "runtime/gpu/backend.hpp"
@@ -67,7 +69,10 @@ public:
         check(driver().cuStreamIsCapturing(stream, &status), "launch graph", name());
         if (status != CU_STREAM_CAPTURE_STATUS_NONE) return join_capture(values, stream);
         if (!executable_ || (any_stale_ && !update(values))) rebuild(values);
-        check(driver().cuGraphLaunch(executable_.get(), stream), "launch graph", name());
+        nvtxRangePushA(name().c_str());  // Does nothing except under a tool such as Nsight Systems.
+        const CUresult result = driver().cuGraphLaunch(executable_.get(), stream);
+        nvtxRangePop();
+        check(result, "launch graph", name());
         launched_ = true;
     }
 

@@ -1,7 +1,7 @@
 # The install tree. Nothing in it names its own place, so it can be moved.
 include(CMakePackageConfigHelpers)
 
-set(installed cgc cgc_format cgc_runtime cgc_cpu cgc_jit cgc_compiler)
+set(installed cgc cgc_format cgc_runtime cgc_cpu cgc_profiler cgc_jit cgc_compiler)
 foreach(target IN LISTS installed)
     string(REGEX REPLACE "^cgc_" "" name ${target})
     set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} INSTALL_RPATH "$ORIGIN/../lib")
@@ -24,6 +24,7 @@ function(cgc_install_pkg_config name description requires libraries)
 endfunction()
 cgc_install_pkg_config(cgc "Runs compiled CUDA graphs" "" "-lcgc_runtime -lcgc_format -lstdc++ -lm -ldl")
 cgc_install_pkg_config(cgc-jit "Compiles CUDA graphs while a program runs" cgc [[-lcgc_jit -Wl,-rpath,${libdir}]])
+cgc_install_pkg_config(cgc-profiler "Measures the nodes of CUDA graphs" cgc -lcgc_profiler)
 cgc_install_pkg_config(cgc-cpu "Runs CUDA graphs on the CPU" cgc
                        [[-lcgc_cpu -lcgc_compiler ${libdir}/cgc/libboost_context.a -Wl,-rpath,${libdir}]])
 
