@@ -18,6 +18,7 @@ cgc_add_folders(cgc_tests unit)
 find_library(CGC_NVRTC NAMES nvrtc libnvrtc.so.13 HINTS ${CGC_CUDA_ROOT}/lib64 ${CGC_CUDA_ROOT}/lib REQUIRED)
 target_link_libraries(cgc_tests PRIVATE cgc_test_libraries Catch2::Catch2 ${CGC_NVRTC})
 set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+add_dependencies(cgc_tests cgc cgc_file_tests)
 cgc_add_test(unit cgc_tests)
 
 add_library(cgc_test_processes OBJECT support/processes.cpp)
@@ -33,7 +34,8 @@ cgc_add_folders(cgc_random_tests random)
 target_link_libraries(cgc_random_tests PRIVATE cgc_test_processes CLI11::CLI11)
 cgc_add_test(random cgc_random_tests --count 24 --nvrtc --shrink 20 --save ${PROJECT_BINARY_DIR}/random)
 foreach(fault dropped_edge illegal_fusion overlapping_temporaries)
-    cgc_add_test(planted_${fault} cgc_random_tests --device cpu --count 60 --plant ${fault})
+    cgc_add_test(planted_${fault} cgc_random_tests --device cpu --count 60 --levels 2 --plant ${fault} --shrink 3
+                 --save ${PROJECT_BINARY_DIR}/random)
 endforeach()
 
 if(CGC_INSTALL)

@@ -214,7 +214,8 @@ int catch_planted_fault(const Settings& settings) {
         };
         const Report report(attempt(settings).output);
         if (!report.message.starts_with(difference_mark) || attempt(sound).verdict != Verdict::passed) continue;
-        fmt::print("seed {} caught the planted fault: {}", seed, report.message);
+        fmt::print("seed {} caught the planted fault ", seed);
+        check_and_shrink(seed, settings);
         return 0;
     }
     fmt::print("FAILED: no program caught the planted fault\n");
