@@ -102,6 +102,7 @@ TEST_CASE("a failed command names the cause, has its status, and leaves earlier 
         {"g.cg -O7", 2, "-O"},
         {"g.cg --bogus", 2, "--bogus"},
         {"g.cg h = 2", 2, "without spaces"},
+        {"g.cg h=1,000", 2, "without commas"},
         {"g.cg h=1 h=2", 2, "twice"},
         {"run g.cg h=1 --device tpu", 2, "tpu"},
         {"run g.cg z=x.npy", 2, "no parameter 'z'"},

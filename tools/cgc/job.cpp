@@ -124,6 +124,10 @@ void Job::sort_values(const std::vector<DeclaredParameter>& signature) {
             bad_usage(fmt::format("the graph has no parameter '{}'; it takes ({})", name, fmt::join(names, ", ")));
         }
         if (!arrays::is_array(parameter->kind)) {
+            // To the compiler, 1,000 would be C++'s comma operator.
+            if (value.find(',') < value.find_first_of("({")) {
+                bad_usage(fmt::format("{}={}: write numbers without commas, as in 1000 or 0.5", name, value));
+            }
             request_.values[name] = value;
         } else if (is_generated(value)) {
             continue;

@@ -42,7 +42,8 @@ void add_compiler_options(CLI::App& app, Options& options) {
         ->type_name("sm_80,sm_90");
     compiling(app.add_option("--align", request.alignment, "The alignment that arrays must have; 16 by default"))
         ->type_name("BYTES");
-    compiling(app.add_flag("--fmad", request.fmad, "--fmad=false keeps multiplies and adds apart"));
+    compiling(app.add_option("--fmad", request.fmad, "Whether to contract multiplies and adds; true by default"))
+        ->type_name("true|false");
     compiling(app.add_flag("--use_fast_math", request.fast_math, "As for nvcc"));
     compiling(app.add_flag("--lineinfo", request.line_info, "Line numbers for profilers; also -lineinfo"));
 }
@@ -57,8 +58,8 @@ void add_command_options(CLI::App& app, Options& options) {
     }
     if (takes & takes_emit) {
         app.add_option("--emit", options.emit, "What to produce; text goes to standard output without -o")
-            ->check(CLI::IsMember({"cgb", "header", "cuda", "json", "dot"}))
-            ->type_name("");
+            ->check(CLI::IsMember({"cgb", "header", "cuda", "json", "dot"}).description(""))
+            ->type_name("cgb|header|cuda|json|dot");
         app.add_option("--class", options.class_name, "The header's class; by default the graph's name")
             ->type_name("NAME");
         app.add_option("--MF", options.depfile, "Write the files that were read as a Make rule; also -MF")
