@@ -122,8 +122,11 @@ public:
           compiler_(compiler) {}
 
     void HandleTranslationUnit(clang::ASTContext& context) override {
-        // Otherwise every compile would load all the header's functions, to look for errors that they don't have.
-        compiler_.getSema().DeclsToCheckForDeferredDiags.clear();
+        // Otherwise every compile would load all the header's functions, only to look for faults in them.
+        clang::Sema& sema = compiler_.getSema();
+        sema.DeclsToCheckForDeferredDiags.clear();
+        sema.UnusedFileScopedDecls.erase(sema.UnusedFileScopedDecls.begin(nullptr, true),
+                                         sema.UnusedFileScopedDecls.end());
         PCHGenerator::HandleTranslationUnit(context);
     }
 

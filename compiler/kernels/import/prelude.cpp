@@ -27,7 +27,7 @@ std::string_view prelude() {
 #define __CUDACC_VER_MINOR__ (CUDART_VERSION % 1000 / 10)
 #define __CUDACC_VER_BUILD__ 0
 
-// Common, and about two seconds to parse.
+// Common, and slow to parse.
 #define _CG_CLUSTER_INTRINSICS_AVAILABLE
 #include <cooperative_groups.h>
 

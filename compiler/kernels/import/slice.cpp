@@ -70,7 +70,7 @@ private:
             next = end;
         };
         for (const Chunk& member : chunk.members) {
-            if (member.begin < next) continue;  // After a syntax error one member can hold another.
+            if (member.begin < next || member.end > chunk.end) continue;  // Only after a syntax error.
             take_until(member.begin);
             if (is_left_out(member)) {
                 Token& stand_in = tokens.emplace_back(outline_.tokens[member.begin]);
