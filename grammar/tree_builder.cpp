@@ -156,6 +156,8 @@ void TreeBuilder::expected(Cursor at, const std::string& what, bool follows_toke
         if (lead == '"' || lead == '\'') message = "this quote is never closed";
         if (lead == '#') message = "a preprocessor directive must be inside a 'cuda { }' block";
         if ((lead & 0x80) != 0) message = "outside comments and strings, only ASCII characters are allowed";
+        if (text(at) == "\xc2\xa0") message = "this is a no-break space; replace it with an ordinary one";
+        if (static_cast<unsigned char>(lead) < ' ') message = "a control character can only be in a comment";
     }
     if (text(at) == "static" && open_.size() > 1) message = "a graph has no static variables; use 'state'";
     if (text(at) == "switch" || text(at) == "goto") message = "a graph has no '" + std::string(text(at)) + "'";

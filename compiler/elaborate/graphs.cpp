@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <cstring>
 
 #include "compiler/elaborate/elaborator.hpp"
@@ -62,6 +63,17 @@ std::optional<Value> plain_number(ir::ExprPool& exprs, const std::string& text, 
             ? ScalarType::i64
             : ScalarType::f64;
     return Value{type_of(scalar), {exprs.constant(format::Scalar::from_double(scalar, number))}};
+}
+
+/// Refuses what is valid C++, but hardly what the user means.
+void check_typed_value(const Node& node, const Type& type, bool has_fraction, SourceRange where) {
+    for (size_t i = 1; node.kind == Kind::binary && i < node.children.size(); i += 2) {
+        if (node[i].text == ",") reject(where, "write a number without commas, and a fraction with a point");
+        if (node[i].text == "^") reject(where, "'^' is not a power; write a power of two as 1<<10");
+        if (node[i].text == "/" && !has_fraction && is_scalar(type) && format::is_floating(type.scalar))
+            reject(where, "this would divide integers; write a fraction as 1.0/3");
+    }
+    for (const Node& child : node.children) check_typed_value(child, type, has_fraction, where);
 }
 
 void collect_labels(const Module& module, const Node& node, std::map<std::string_view, const Node*>& labels) {
@@ -189,14 +201,21 @@ Value Elaborator::initial_value(const Node& parameter, const TypeRef& type) {
         if (!value) {
             const syntax::Parsed parsed = syntax::parse(text, syntax::Goal::expression);
             if (!parsed.errors.empty() || has_effects(parsed.tree)) reject(range(name), "it is not a number");
+            check_typed_value(parsed.tree, *type, text.find('.') != std::string::npos, range(name));
             value = parsed.tree.kind == Kind::braces ? initialise(parsed.tree, type, Conversion::checked)
                                                      : evaluate(parsed.tree);
         }
         if (is_integer(*type) && !is_integer(*value->type)) reject(range(name), "it must be an integer");
         const bool is_enumerator = type->is_enum && is_integer(*value->type);
-        return checked(
-            convert(builder_, *value, type, range(name), is_enumerator ? Conversion::cast : Conversion::checked),
-            range(name));
+        const Conversion how = is_enumerator ? Conversion::cast : Conversion::checked;
+        Value result = checked(convert(builder_, *value, type, range(name), how), range(name));
+        const auto is_infinite = [&](const Value& number) {
+            return is_scalar(*number.type) &&
+                   std::isinf(exprs_.as_constant(number.expr()).value_or(format::Scalar{}).as_double());
+        };
+        if (is_infinite(result) && !is_infinite(*value))
+            reject(range(name), fmt::format("it doesn't fit in '{}'", type->spelling));
+        return result;
     } catch (Rejection& rejection) {
         for (Diagnostic& diagnostic : rejection.diagnostics)
             diagnostic.message = fmt::format("'{}' can't be '{}': {}", name.text, text, diagnostic.message);

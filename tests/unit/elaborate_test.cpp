@@ -61,6 +61,7 @@ TEST_CASE("files as editors save them elaborate like clean ones", "[elaborate]")
         CHECK(outcome.sources.position(node.origin.range).line == 9);
     }
     CHECK_THAT(from_text("\xff\xfeg").messages, ContainsSubstring("UTF-16"));
+    CHECK_THAT(from_body("int\xc2\xa0i;").messages, ContainsSubstring("no-break space"));
     CHECK_THAT(from_text("").messages, ContainsSubstring("declares no graph"));
 }
 
