@@ -184,7 +184,9 @@ constexpr auto simple_statement_def =
     node(Kind::launch)[node(Kind::name)[qualified_name >> -template_arguments] >>
                        list[open_launch > item > ","_t > item >> *(","_t > assignment) > close_launch] >
                        list[arguments] >> -after > ";"_t] |
-    node(Kind::expression)[expression >> -after > ";"_t];
+    node(Kind::expression)[expression >> -after > ";"_t] |
+    // Never matches: it words the error for a declaration that has no name.
+    (&(qualifier | type_word) >> type > identifier);
 constexpr auto forall_body_def = code[cuda_braces] | (code[cuda_expression] > ";"_t);
 constexpr auto control_statement_def =
     node(Kind::if_else)["if"_t > "("_t > expression > ")"_t > body >> -("else"_t > body)] |

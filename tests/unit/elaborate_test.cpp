@@ -65,9 +65,12 @@ TEST_CASE("files as editors save them elaborate like clean ones", "[elaborate]")
     CHECK_THAT(from_text("").messages, ContainsSubstring("declares no graph"));
 }
 
+// Ten million steps take most of a minute in an unoptimised build.
+#ifdef __OPTIMIZE__
 TEST_CASE("a loop that only computes stops at the limit of steps", "[elaborate]") {
     CHECK_THAT(from_body("while (true) {}").messages, ContainsSubstring("limit of 10 million steps"));
 }
+#endif
 
 TEST_CASE("each other limit is refused by name", "[elaborate]") {
     CHECK_THAT(from_text(std::string((16 << 20) + 1, ' ')).messages, ContainsSubstring("limit of 16 MiB"));
