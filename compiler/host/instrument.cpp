@@ -123,7 +123,7 @@ bool is_library_file(const std::string& path) {
     const std::string file = real(path);
     return file.starts_with(real(toolkit_root() / "include")) || file.starts_with(real(clang_resource_directory())) ||
            file.find("/include/c++/") != std::string::npos || file.starts_with("/usr/include/") ||
-           file.starts_with("/<cgc>/");
+           path.find("<cgc>") != std::string::npos;
 }
 
 }  // namespace
