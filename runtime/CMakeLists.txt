@@ -24,5 +24,10 @@ target_link_options(cgc_jit PRIVATE LINKER:--gc-sections LINKER:--exclude-libs,A
 add_dependencies(cgc_jit cgc_compiler)
 add_library(cgc::jit ALIAS cgc_jit)
 
+# These end up in applications, which should stay small and quick even if their project names no build type.
+foreach(library cgc_format cgc_runtime cgc_jit)
+    target_compile_options(${library} PRIVATE $<$<NOT:$<CONFIG:Debug,MinSizeRel>>:-O2>)
+endforeach()
+
 add_subdirectory(cpu)
 add_subdirectory(profiler)

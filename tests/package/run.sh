@@ -39,6 +39,9 @@ mv installed "$prefix"
 
 build "$checkout/examples/jit_app" jit
 expect "168 primes up to 1000" jit/jit_app
+entries=$(ls -i cache/graphs)
+expect "168 primes up to 1000" jit/jit_app
+[[ $entries && $entries == "$(ls -i cache/graphs)" ]] || fail "the embedded source was compiled twice"
 build "$checkout/examples/embedded_app" embedded
 if [[ $(jit/jit_app) == *"on CPU" ]]; then
     echo "skipped, no GPU: the results of embedded_app"
@@ -83,4 +86,12 @@ if have pkg-config "the C program"; then
     done
     for process in "${started[@]}"; do wait "$process"; done
     expect "n=77 cached" ./cached "$graph"
+    if llvm=$(/sbin/ldconfig -p | awk '/libLLVM/ { found = $NF } END { print found; exit !found }'); then
+        expect "n=77 compiled" env LD_PRELOAD="$llvm" CGC_CACHE_BYTES=0 ./cached "$graph"
+    else
+        echo "skipped, no libLLVM: compiling beside another LLVM"
+    fi
+    read -ra flags < <(PKG_CONFIG_PATH=$work/plain/lib/pkgconfig pkg-config --cflags --libs cgc-cpu cgc-jit)
+    quietly c++ -std=c++20 "$checkout/examples/jit_app/main.cpp" "${flags[@]}" -o primes
+    expect "25 primes up to 100," ./primes 100
 fi

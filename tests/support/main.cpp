@@ -20,6 +20,12 @@ bool skip_gpu_cases(Catch::Session& session) {
     }
     if (skipped == 0) return true;
     Catch::ConfigData data = session.configData();
+    // A comma starts another alternative, and each needs the exclusion.
+    for (std::string& filter : data.testsOrTags) {
+        for (size_t at = filter.size(); at-- > 0;) {
+            if (filter[at] == ',' && (at == 0 || filter[at - 1] != '\\')) filter.insert(at, "~[gpu]");
+        }
+    }
     data.testsOrTags.emplace_back("~[gpu]");
     session.useConfigData(data);
     return skipped < selected.size();
