@@ -77,9 +77,17 @@ bool releases(const Instruction& instruction) {
            ordering == AtomicOrdering::AcquireRelease;
 }
 
+/// Whether the pointer is one of those that an entry is given, to the bytes of the kernel's arguments.
+bool is_argument_storage(const Value* origin) {
+    const auto* load = llvm::dyn_cast_if_present<llvm::LoadInst>(origin);
+    return load && is_internal(*load) &&
+           llvm::isa<llvm::Argument>(llvm::getUnderlyingObject(load->getPointerOperand()));
+}
+
 void check(Builder& b, const Access& access) {
     const llvm::DataLayout& layout = b.GetInsertBlock()->getDataLayout();
     Value* origin = origin_of(access.address);
+    if (is_argument_storage(origin)) return;
     if (const auto* local = llvm::dyn_cast_if_present<llvm::AllocaInst>(origin); local && local->isStaticAlloca()) {
         Value* offset =
             b.CreateSub(b.CreatePtrToInt(access.address, b.getInt64Ty()), b.CreatePtrToInt(origin, b.getInt64Ty()));

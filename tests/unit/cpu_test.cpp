@@ -199,6 +199,15 @@ TEST_CASE("check fails loudly outside a node's effects", "[cpu][check]") {
     CHECK(outcome.kind == cgc::Error::Kind::machine);
 }
 
+TEST_CASE("check follows pointers that are passed in a struct", "[cpu][check]") {
+    Builder builder(R"(struct Span { int* data; };
+                       __global__ void k(Span y, Span t) { t.data[threadIdx.x] = 3; y.data[threadIdx.x] = t.data[threadIdx.x]; })");
+    Node& node = builder.launch("k", 1, elements);
+    CHECK(check_clean(builder).y.back() == 3);
+    ++node.block[0];
+    CHECK_THAT(run(builder, true).error, ContainsSubstring("out-of-bounds write of 4 bytes at t[256]"));
+}
+
 TEST_CASE("check warns of uninitialised reads and equal stores", "[cpu][check]") {
     const Outcome outcome = run(single("if (i != 70) t[i] = 1;\ny[i + 1] = t[i];\ny[0] = 9;", 3, 64), true);
     CHECK(outcome.error.empty());
