@@ -50,6 +50,25 @@ std::string template_arguments(const clang::FunctionDecl& function, const clang:
     return text;
 }
 
+/// Stops the compile, rather than pass wrong bytes, should NVRTC or the loss of host members change a layout.
+std::string layout_checks(const Selection& selection, const Sources& sources) {
+    std::set<std::string> checked;
+    std::string text;
+    for (const Kernel* kernel : llvm::concat<const Kernel* const>(selection.kernels, selection.bodies)) {
+        for (const KernelParameter& parameter : kernel->parameters) {
+            const Type* type = parameter.type.get();
+            while (type->element) type = type->element.get();
+            if (type->kind != Type::Kind::record || type->is_vector || type->size == 0) continue;
+            if (!checked.insert(type->spelling).second) continue;
+            const SourceRange place = kernel->declaration;
+            if (place.file != 0) text += line_mark(sources.position(place).line, sources.name(place.file));
+            text += "static_assert(sizeof(" + type->spelling + ") == " + std::to_string(type->size) +
+                    ", \"Clang and NVRTC lay out a parameter of this kernel differently\");\n";
+        }
+    }
+    return text;
+}
+
 }  // namespace
 
 struct Unit::State {
@@ -354,7 +373,8 @@ std::string Unit::device_source(const Selection& selection) {
     for (const Kernel* kernel : selection.bodies) state_->add_root(*kernel, roots.bodies, roots);
     Slice needed = slice(state_->outline, state_->session, roots);
     if (!needed.errors.empty()) throw Rejection{std::move(needed.errors)};
-    return preamble(needed, state_->outline, state_->session, state_->sources) + print(needed, state_->outline);
+    return preamble(needed, state_->outline, state_->session, state_->sources) + print(needed, state_->outline) +
+           layout_checks(selection, state_->sources);
 }
 
 std::vector<std::string> Unit::included_files() const { return state_->session.user_files(); }

@@ -4,6 +4,7 @@
 #include <cgc/error.hpp>
 #include <future>
 
+#include "compiler/compile.hpp"
 #include "compiler/kernels/device_ir.hpp"
 #include "compiler/kernels/unit.hpp"
 #include "compiler/support/toolkit.hpp"
@@ -303,12 +304,15 @@ TEST_CASE("what nvcc tolerates imports too", "[import]") {
             return id;
         }
         __managed__ int total;
+        const float weight = 0.25f, negative = -weight;
+        static float const blend = -2 * negative;
+        __constant__ float table[] = {blend, weight};
         __global__ void tolerant(float* out) {
         #pragma unroll
             __shared__ Cell cells[32];
             cells[lane()].value = *out;
             __syncthreads();
-            total = lerp(cells[0].get(), fmax(1, out[1]), 0.5f);
+            total = lerp(cells[0].get(), fmax(table[0], out[1]) + fmax(1, *out), blend);
         }
         texture<float, 1> removed;
         __global__ void old(float* out) { *out = tex1Dfetch(removed, 0); }
@@ -323,6 +327,19 @@ TEST_CASE("what nvcc tolerates imports too", "[import]") {
     CHECK(has(error_in("parent", {}), "a kernel can't launch kernels"));
     program.add("#include <tuple>\n__global__ void pairs(std::tuple<int>*) {}");
     CHECK(has(error_in("pairs", {"nullptr"}), "use 'cuda::std::tuple'"));
+}
+
+TEST_CASE("leaving host members out keeps a class's layout", "[import]") {
+    Program program;
+    program.import(R"(
+        struct Padded { Padded(const char*); double d; char c; };
+        struct Derived : Padded { char in_the_padding; };
+        struct Dynamic { virtual void draw(); int n; };
+        __global__ void k(Derived* d, Dynamic* v) { v->n = d->in_the_padding; })");
+    const Compiled compiled = program.compile_both(program.resolve("k", {"nullptr", "nullptr"}));
+    CHECK(has(compiled.source, "sizeof(Derived) == 16"));
+    CHECK(has(compiled.ptx, "+9]"));
+    CHECK(has(compiled.ptx, "+8]"));
 }
 
 TEST_CASE("toolkit headers are included only where they are used", "[import]") {
@@ -433,4 +450,20 @@ TEST_CASE("units work on several threads at once", "[import]") {
     auto second = std::async(std::launch::async, work, 222);
     CHECK(has(first.get(), "store i32 111"));
     CHECK(has(second.get(), "store i32 222"));
+}
+
+TEST_CASE("the porting guide's example compiles", "[import]") {
+    Sources sources;
+    const std::string guide(sources.text(sources.load("docs/porting.md").value()));
+    const auto first_block = [&](const std::string& fence) {
+        const size_t begin = guide.find(fence) + fence.size();
+        return guide.substr(begin, guide.find("```", begin) - begin);
+    };
+    const test::Scratch folder;
+    folder.write("heat.cu", first_block("```cpp\n"));
+    const format::Compilation compilation = compile({.path = folder.write("heat.cg", first_block("```cg\n")),
+                                                     .values = {{"n", "1000"}},
+                                                     .architectures = {"sm_90"}});
+    CHECK(compilation.warnings.empty());
+    CHECK(has(compilation.image.variants.at(0).modules.at(0).source, "diffuse"));
 }

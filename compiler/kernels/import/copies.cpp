@@ -9,10 +9,6 @@ constexpr const char* index_parameters =
     "cgc_sites cgc_moved, uint3 cgc_threadIdx, uint3 cgc_blockIdx, dim3 cgc_blockDim, dim3 cgc_gridDim";
 constexpr const char* index_arguments = "cgc_moved, cgc_threadIdx, cgc_blockIdx, cgc_blockDim, cgc_gridDim";
 
-bool is_one_of(const Token& token, std::initializer_list<std::string_view> texts) {
-    return std::ranges::find(texts, token.text) != texts.end();
-}
-
 /// Whether the token reads a built-in index, where a parameter could take its place.
 bool reads_index(const std::vector<Token>& tokens, size_t i) {
     return is_one_of(tokens[i], {"threadIdx", "blockIdx", "blockDim", "gridDim"}) && !tokens[i].is_local &&

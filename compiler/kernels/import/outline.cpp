@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
 namespace cgc::kernels {
 namespace {
@@ -49,6 +48,10 @@ void erase_other_inlines(std::vector<Token>& tokens, size_t index) {
 
 }  // namespace
 
+bool is_one_of(const Token& token, std::initializer_list<std::string_view> texts) {
+    return std::ranges::find(texts, token.text) != texts.end();
+}
+
 size_t matching_bracket(const std::vector<Token>& tokens, size_t index, size_t limit) {
     int depth = 0;
     for (;; index += index < limit ? 1 : -1) {
@@ -57,6 +60,34 @@ size_t matching_bracket(const std::vector<Token>& tokens, size_t index, size_t l
         if (text == ")" || text == "]" || text == "}") --depth;
         if (depth == 0 || index == limit) return index;
     }
+}
+
+size_t end_of_declaration(const std::vector<Token>& tokens, size_t begin, size_t limit,
+                          const std::set<size_t>& inner_braces) {
+    for (size_t i = begin; i < limit; ++i) {
+        const std::string& text = tokens[i].text;
+        const bool ends_label = text == ":" && i == begin + 1 && tokens[begin].kind == Token::Kind::keyword &&
+                                is_one_of(tokens[begin], {"public", "protected", "private"});
+        if (text == ";" || text == "}" || ends_label) return i + 1;
+        if (text != "(" && text != "[" && text != "{") continue;
+        i = matching_bracket(tokens, i, limit - 1);
+        if (text != "{" || i + 1 == limit || inner_braces.contains(i)) continue;
+        const Token& next = tokens[i + 1];
+        const bool goes_on =
+            next.kind == Token::Kind::punctuation ? !is_one_of(next, {"~", "::", "["}) : next.text == "catch";
+        if (!goes_on) return i + 1;
+    }
+    return limit;
+}
+
+size_t block_opening(const std::vector<Token>& tokens, size_t begin, size_t limit) {
+    const auto is = [&](size_t i, const char* text) { return i < limit && tokens[i].text == text; };
+    if (is(begin, "extern") && is(begin + 2, "{") && tokens[begin + 1].kind == Token::Kind::literal) return begin + 2;
+    if (!is(begin + (is(begin, "inline") ? 1 : 0), "namespace")) return 0;
+    for (size_t i = begin; i < limit && !is(i, "=") && !is(i, ";"); ++i) {
+        if (is(i, "{")) return i;
+    }
+    return 0;
 }
 
 void restore_cuda_spelling(std::vector<Token>& tokens, size_t begin) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -99,8 +100,17 @@ struct Outline {
     std::map<std::string, std::vector<size_t>, std::less<>> chunks_by_name;
 };
 
+bool is_one_of(const Token& token, std::initializer_list<std::string_view> texts);
+
 /// The bracket that matches the one at `index`, looking no further than `limit`, which may lie either way.
 size_t matching_bracket(const std::vector<Token>& tokens, size_t index, size_t limit);
+
+/// One past the last token of the declaration that starts at `begin`. None of `inner_braces` ends it.
+size_t end_of_declaration(const std::vector<Token>& tokens, size_t begin, size_t limit,
+                          const std::set<size_t>& inner_braces);
+
+/// The `{` of a namespace or linkage block that starts at `begin`, or 0.
+size_t block_opening(const std::vector<Token>& tokens, size_t begin, size_t limit);
 
 /// Undoes what Clang's and the C library's macros did to tokens from `begin` on, so that NVRTC accepts them:
 /// `__attribute__((global))` is `__global__` again. Indices don't change.

@@ -203,6 +203,13 @@ std::string outermost_name(const clang::NamedDecl& declaration) {
     return parent ? outermost_name(*parent) : name_of(declaration);
 }
 
+bool is_floating_constant(const clang::Decl* declaration) {
+    const auto* variable = dyn_cast<clang::VarDecl>(declaration);
+    return variable && variable->hasInit() && !variable->isConstexpr() && !variable->isInvalidDecl() &&
+           !variable->isTemplated() && !is_device_variable(*variable) &&
+           variable->getType()->getBaseElementTypeUnsafe()->isFloatingType() && variable->evaluateValue();
+}
+
 Chunk* chunk_at(std::span<Chunk> chunks, size_t token) {
     const auto found = std::ranges::upper_bound(chunks, token, {}, &Chunk::end);
     return found != chunks.end() && found->begin <= token ? &*found : nullptr;
@@ -258,42 +265,11 @@ private:
         }
     }
 
-    /// One past the last token of the declaration that starts at `begin`.
-    size_t end_of_declaration(size_t begin, size_t limit) const {
-        for (size_t i = begin; i < limit; ++i) {
-            const std::string& text = tokens_[i].text;
-            const bool ends_label = text == ":" && i == begin + 1 && tokens_[begin].kind == Token::Kind::keyword &&
-                                    llvm::is_contained({"public", "protected", "private"}, tokens_[begin].text);
-            if (text == ";" || text == "}" || ends_label) return i + 1;
-            if (text != "(" && text != "[" && text != "{") continue;
-            i = matching_bracket(tokens_, i, limit - 1);
-            if (text != "{" || i + 1 == limit || inner_braces_.contains(i)) continue;
-            const Token& next = tokens_[i + 1];
-            const bool goes_on = next.kind == Token::Kind::punctuation
-                                     ? !llvm::is_contained({"~", "::", "["}, next.text)
-                                     : next.text == "catch";
-            if (!goes_on) return i + 1;
-        }
-        return limit;
-    }
-
-    /// The `{` of a namespace or linkage block that starts at `begin`, or 0.
-    size_t block_opening(size_t begin, size_t limit) const {
-        const auto is = [&](size_t i, const char* text) { return i < limit && tokens_[i].text == text; };
-        if (is(begin, "extern") && is(begin + 2, "{") && tokens_[begin + 1].kind == Token::Kind::literal)
-            return begin + 2;
-        if (!is(begin + (is(begin, "inline") ? 1 : 0), "namespace")) return 0;
-        for (size_t i = begin; i < limit && !is(i, "=") && !is(i, ";"); ++i) {
-            if (is(i, "{")) return i;
-        }
-        return 0;
-    }
-
     void cut_scope(size_t begin, size_t limit, size_t scope) {
         while (begin < limit) {
-            const size_t open = block_opening(begin, limit);
+            const size_t open = block_opening(tokens_, begin, limit);
             if (open == 0) {
-                const size_t end = end_of_declaration(begin, limit);
+                const size_t end = end_of_declaration(tokens_, begin, limit, inner_braces_);
                 outline_.chunks.push_back({begin, end, scope});
                 begin = end;
                 continue;
@@ -340,7 +316,17 @@ private:
                 if (&chunk != &outer && isa<clang::TypedefNameDecl>(named)) chunk.is_host = uses_host_library(chunk);
             }
         }
+        if (chunk.role == Chunk::Role::named && llvm::all_of(declared, is_floating_constant)) make_constexpr(chunk);
         if (declared.size() > 1) chunk.is_host &= chunk.role == Chunk::Role::unused;
+    }
+
+    /// nvcc lets one `const float` initialise another; NVRTC does only if the first is constexpr.
+    void make_constexpr(const Chunk& chunk) {
+        for (size_t i = chunk.begin; i < chunk.end && tokens_[i].text != "="; ++i) {
+            if (tokens_[i].text != "const") continue;
+            tokens_[i].text = "constexpr";
+            return;
+        }
     }
 
     bool uses_host_library(const Chunk& chunk) const {
@@ -454,7 +440,7 @@ private:
         if (!isa<clang::RecordDecl>(tag) || !open || !close) return;
         for (clang::Decl* member : tag.decls()) collect(member, *open);
         for (size_t begin = *open + 1; begin < *close;) {
-            Chunk member{begin, end_of_declaration(begin, *close)};
+            Chunk member{begin, end_of_declaration(tokens_, begin, *close, inner_braces_)};
             begin = member.end;
             // `friend class Host;` needs no other declaration of Host.
             if (member.end - member.begin == 4 && tokens_[member.begin].text == "friend") {
