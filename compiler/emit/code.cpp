@@ -39,6 +39,23 @@ void Code::add_line(std::string_view line) {
     if (line.ends_with('{')) ++depth_;
 }
 
+void Code::add_lines(std::string_view lines) {
+    for (size_t start = 0, end = 0; start < lines.size(); start = end + 1) {
+        end = lines.find('\n', start);
+        start = lines.find_first_not_of(' ', start);
+        add_line(lines.substr(start, end - start));
+    }
+}
+
+std::string Code::signature() const {
+    std::string result = text;
+    for (const Hole& hole : holes) {
+        result += fmt::format(" {},{},{}", static_cast<int>(hole.kind),
+                              static_cast<int>(graph.exprs.type(hole.values[0])), hole.values.size());
+    }
+    return result;
+}
+
 std::string Code::hole(Hole hole) {
     const auto [position, is_new] = positions_.try_emplace(hole, holes.size());
     if (is_new) holes.push_back(std::move(hole));
@@ -78,7 +95,11 @@ std::string Code::value(Expr expr) {
         hides_addresses |= !graph.exprs.find(expr, Op::address).empty();
         return hole({Hole::Kind::value, {expr}});
     }
-    if (node.op == Op::load) return fmt::format("(*({}*){})", name, pointer(node.operands[0]));
+    if (node.op == Op::load) {
+        const ExprNode place = graph.exprs[node.operands[0]];
+        if (place.op == Op::address && registers.contains(place.index)) return registers[place.index];
+        return fmt::format("(*({}*){})", name, pointer(node.operands[0]));
+    }
     return fmt::format("({})({})", name, operation(node));
 }
 

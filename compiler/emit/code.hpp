@@ -32,6 +32,8 @@ public:
         add_line(fmt::format(pattern, std::forward<Arguments>(arguments)...));
     }
     void add_line(std::string_view line);
+    /// Adds the text of another Code.
+    void add_lines(std::string_view lines);
 
     std::string hole(Hole hole);
     /// C++ for any expression. An address is a number here.
@@ -42,12 +44,16 @@ public:
     /// The text with each hole replaced.
     std::string filled(const std::function<std::string(size_t hole)>& replacement) const;
 
+    /// Equal for two Codes that differ only in what their holes hold.
+    std::string signature() const;
+
     ir::Graph& graph;
     std::string text;
     std::vector<Hole> holes;
     std::set<ir::KernelId> bodies;
     std::set<std::string> types;
-    bool hides_addresses = false;  ///< A buffer may be reached other than through its own hole.
+    std::map<ir::BufferId, std::string> registers;  ///< The variables that stand for slots.
+    bool hides_addresses = false;                   ///< A buffer may be reached other than through its own hole.
 
 private:
     std::string operation(const ir::ExprNode& node);

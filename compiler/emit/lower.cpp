@@ -52,9 +52,8 @@ void for_each_statement(const Node& node, Visit&& visit) {
     if (std::holds_alternative<Conditional>(node.work)) return visit(node.origin, false);
     for_each_within(node, [&](const Node& inner) {
         for (const Origin& origin : inner.absorbed) visit(origin, true);
-        const bool is_container = std::holds_alternative<Elementwise>(inner.work) ||
-                                  std::holds_alternative<Batch>(inner.work) ||
-                                  std::holds_alternative<Resident>(inner.work);
+        bool is_container = false;
+        for_each_list(inner, [&](const auto&) { is_container = !std::holds_alternative<Conditional>(inner.work); });
         if (!is_container) visit(inner.origin, &inner != &node && !std::holds_alternative<Launch>(inner.work));
     });
 }

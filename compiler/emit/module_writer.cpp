@@ -51,13 +51,8 @@ uint32_t ModuleWriter::add_variable(const Buffer& variable) {
 }
 
 size_t ModuleWriter::add_wrapper(Wrapper wrapper, const std::string& name) {
-    std::string key = fmt::format("{} {}\n{}", wrapper.unit, wrapper.attributes, wrapper.code.text);
-    for (size_t i = 0; i < wrapper.code.holes.size(); ++i) {
-        const Hole& hole = wrapper.code.holes[i];
-        key += fmt::format(" {},{},{},{}", static_cast<int>(hole.kind),
-                           static_cast<int>(graph_.exprs.type(hole.values[0])), hole.values.size(),
-                           int{wrapper.is_restricted[i]});
-    }
+    std::string key = fmt::format("{} {}\n{} ", wrapper.unit, wrapper.attributes, wrapper.code.signature());
+    for (const bool is_restricted : wrapper.is_restricted) key += is_restricted ? 'r' : '-';
     calls_.push_back({0, wrapper.code.holes});
     const auto [known, is_new] = families_by_text_.try_emplace(std::move(key), families_.size());
     if (is_new) families_.push_back({std::move(wrapper), name});

@@ -82,6 +82,7 @@ public:
         const std::string first = fmt::format("{0} cgc_first = (({0}){1} * {2} + threadIdx.x) * {3}", index,
                                               blocks_.index, blocks_.threads, group_.width);
         if (loops) {
+            if (!blocks_.meet) code_.line("#pragma unroll {}", passes::knob("UNROLL", 4));
             code_.line("for ({}; cgc_first < cgc_count; cgc_first += ({}){} * {}) {{", first, index, blocks_.count,
                        blocks_.threads * group_.width);
         } else {
@@ -221,17 +222,25 @@ private:
             for (size_t i = 0; i < reductions_.size(); ++i)
                 store(reductions_[i],
                       fmt::format("{} + 8 * ({} * {} + {})", partials, i, blocks_.count, blocks_.index));
-            code_.line("if (cgc_support::finishes_last({}, {})) {{",
-                       code_.pointer(exprs_.address(group_.scratch->ticket)), blocks_.count);
+            if (blocks_.meet)
+                blocks_.meet();
+            else
+                code_.line("if (cgc_support::finishes_last({}, {})) {{",
+                           code_.pointer(exprs_.address(group_.scratch->ticket)), blocks_.count);
             for (size_t i = 0; i < reductions_.size(); ++i) {
                 code_.line("cgc_total{0} = cgc_support::reduce_partials<{1}, {2}>({3} + 8 * {4} * {5}, {5}, {6});",
                            reductions_[i], blocks_.threads, functor(reductions_[i]), partials, i, blocks_.count,
                            identity(reductions_[i]));
             }
         }
-        for (const size_t part : reductions_)
-            store(part, code_.pointer(exprs_.address(launch(part).reduction->result)));
-        if (group_.scratch) code_.line("}}");
+        for (const size_t part : reductions_) {
+            const BufferId result = launch(part).reduction->result;
+            if (blocks_.meet)
+                code_.line("{} = cgc_total{};", code_.registers[result], part);
+            else
+                store(part, code_.pointer(exprs_.address(result)));
+        }
+        if (group_.scratch && !blocks_.meet) code_.line("}}");
     }
 
     Code& code_;
@@ -243,35 +252,68 @@ private:
     ScalarType index_type_ = ScalarType::u32;
 };
 
-}  // namespace
+/// The index along an axis of position `linear` in a box.
+std::string unflattened(const std::string& linear, const std::array<std::string, 3>& extents, int axis) {
+    if (extents[axis] == "1") return "0";
+    std::string index = linear;
+    for (int lower = 0; lower < axis; ++lower) index += extents[lower] == "1" ? "" : " / " + extents[lower];
+    const bool is_last =
+        std::all_of(extents.begin() + axis + 1, extents.end(), [](const std::string& extent) { return extent == "1"; });
+    return is_last ? index : index + " % " + extents[axis];
+}
 
-void write_launch(Code& code, const Launch& launch) {
-    std::array<std::string, 3> thread, block;
+void write_launch(Code& code, const Launch& launch, const std::string& linear_block) {
+    std::array<std::string, 3> threads, blocks, thread, block;
     for (int axis = 0; axis < 3; ++axis) {
-        const char name = "xyz"[axis];
-        const bool has_blocks = code.graph.exprs.as_integer(launch.grid[axis]) != 1;
-        thread[axis] = launch.block[axis] > 1 ? fmt::format("threadIdx.{}", name) : "0";
-        block[axis] = has_blocks ? fmt::format("blockIdx.{}", name) : "0";
-        if (launch.block[axis] > 1) code.line("__builtin_assume({} < {});", thread[axis], launch.block[axis]);
-        if (has_blocks) code.line("__builtin_assume({} < (unsigned){});", block[axis], code.value(launch.grid[axis]));
+        threads[axis] = std::to_string(launch.block[axis]);
+        blocks[axis] =
+            code.graph.exprs.as_integer(launch.grid[axis]) == 1 ? "1" : "(unsigned)" + code.value(launch.grid[axis]);
+    }
+    code.line("{{");
+    for (int axis = 0; axis < 3; ++axis) {
+        const auto own = [&](const char* name, const std::string& extent) {
+            return extent == "1" ? "0" : fmt::format("{}.{}", name, "xyz"[axis]);
+        };
+        thread[axis] =
+            linear_block.empty() ? own("threadIdx", threads[axis]) : unflattened("threadIdx.x", threads, axis);
+        block[axis] = linear_block.empty() ? own("blockIdx", blocks[axis]) : unflattened(linear_block, blocks, axis);
+        if (threads[axis] != "1") code.line("__builtin_assume({} < {});", thread[axis], threads[axis]);
+        if (blocks[axis] != "1") code.line("__builtin_assume({} < {});", block[axis], blocks[axis]);
     }
     const std::string arguments = write_arguments(code, launch), dimensions = shapes(code, launch, launch.grid);
     code.line("{}(cgc_sites{{}}, uint3{{{}}}, uint3{{{}}}, {}{});", code.graph.kernels[launch.kernel].kernel->body,
               fmt::join(thread, ", "), fmt::join(block, ", "), dimensions, arguments);
+    code.line("}}");
 }
 
-void write_assign(Code& code, const Assign& assign) {
+}  // namespace
+
+void write_block(Code& code, const Node& node, const std::string& linear_block) {
+    const auto* fused = std::get_if<Blockwise>(&node.work);
+    if (!fused) return write_launch(code, std::get<Launch>(node.work), linear_block);
+    for (const Node& part : fused->parts) {
+        if (&part != &fused->parts.front()) code.line("__syncthreads();");
+        write_launch(code, std::get<Launch>(part.work), linear_block);
+    }
+}
+
+void write_operands(Code& code, const Assign& assign) {
     for (size_t i = 0; i < assign.stores.size(); ++i) {
         code.line("char* const cgc_place{} = {};", i, code.pointer(assign.stores[i].pointer));
         code.line("const auto cgc_value{} = {};", i, code.value(assign.stores[i].value));
     }
-    for (const auto& [condition, value] : assign.decisions) {
-        const std::string handle = code.value(code.graph.exprs.condition(condition));
-        code.line("cudaGraphSetConditional({}, {});", handle, code.value(value));
-    }
-    for (size_t i = 0; i < assign.stores.size(); ++i) {
-        code.line("*({1}*)cgc_place{0} = cgc_value{0};", i, code.type(code.graph.exprs.type(assign.stores[i].value)));
-    }
+    for (size_t i = 0; i < assign.decisions.size(); ++i)
+        code.line("const bool cgc_truth{} = {};", i, code.value(assign.decisions[i].value));
+}
+
+std::string store_statement(Code& code, const Assign& assign, size_t store) {
+    return fmt::format("*({1}*)cgc_place{0} = cgc_value{0};", store,
+                       code.type(code.graph.exprs.type(assign.stores[store].value)));
+}
+
+std::string decision_statement(Code& code, const Assign& assign, size_t decision) {
+    return fmt::format("cudaGraphSetConditional({}, cgc_truth{});",
+                       code.value(code.graph.exprs.condition(assign.decisions[decision].condition)), decision);
 }
 
 void write_elementwise(Code& code, const Elementwise& group, const Blocks& blocks) {

@@ -72,6 +72,30 @@ CGC_INLINE bool finishes_last(char* ticket, unsigned blocks) {
     }
     return __syncthreads_or(is_last);
 }
+
+// Which member of a batch a block belongs to; `block` becomes its index there.
+template <int N> CGC_INLINE unsigned take_member(const Table<unsigned, N>& starts, unsigned& block) {
+    unsigned member = 0;
+#pragma unroll
+    for (int count = N; count > 1; count -= count / 2) member += starts.at[member + count / 2] <= block ? count / 2 : 0;
+    block -= starts.at[member];
+    return member;
+}
+
+CGC_INLINE void meet_cluster() { asm volatile("barrier.cluster.arrive;\nbarrier.cluster.wait;" ::: "memory"); }
+// The arrivals add up to the top bit, which flips, and leave the rest of the counter at 0 for the next time.
+CGC_INLINE void meet_grid(char* counter) {
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        const unsigned step = blockIdx.x == 0 ? 0x80000000u - (gridDim.x - 1) : 1;
+        unsigned before, now;
+        asm volatile("atom.add.release.gpu.u32 %0, [%1], %2;" : "=r"(before) : "l"(counter), "r"(step) : "memory");
+        do {
+            asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(now) : "l"(counter) : "memory");
+        } while (((before ^ now) & 0x80000000u) == 0);
+    }
+    __syncthreads();
+}
 #undef CGC_INLINE
 }  // namespace cgc_support
 )cuda";

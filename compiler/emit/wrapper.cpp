@@ -1,90 +1,102 @@
 #include "compiler/emit/wrapper.hpp"
 
+#include "compiler/emit/composites.hpp"
 #include "compiler/emit/steps.hpp"
 #include "compiler/ir/walk.hpp"
-#include "compiler/kernels/effects/footprint.hpp"
 #include "compiler/passes/costs.hpp"
+#include "compiler/passes/fusion.hpp"
 
 namespace cgc::emit {
 namespace {
 
 using namespace ir;
 
-bool loses_track(const Launch& launch) {
-    return std::ranges::any_of(launch.footprint->touches, [](const kernels::Touch& touch) { return !touch.buffer; });
-}
-
-bool should_wrap(const Graph& graph, const Node& node, const Launch& launch, int level) {
-    const KernelRef& kernel = graph.kernels[launch.kernel];
+bool needs_wrapper(const Graph& graph, const Node& node, int level) {
+    const auto* launch = std::get_if<Launch>(&node.work);
+    if (!launch) return is_kernel(node);
     bool takes_device_values = false;
-    size_t fields = 0;
-    for_each_operand(node, [&](Expr operand) {
-        takes_device_values |= graph.exprs.known(operand) == Known::device;
-        ++fields;
-    });
+    for_each_operand(node, [&](Expr operand) { takes_device_values |= graph.exprs.known(operand) == Known::device; });
     // A kernel and its copy would each have their own static variables, so only the copy is ever used.
-    if (takes_device_values || kernel.kernel->has_static_locals) return true;
-    // Where the wrapper can't say __restrict__, the user's own may be worth more than constants.
-    return level >= 2 && !kernel.kernel->has_grid_constant && fields <= 64 && !loses_track(launch);
+    return takes_device_values || graph.kernels[launch->kernel].kernel->has_static_locals ||
+           (level >= 2 && passes::is_worth_wrapping(graph, *launch));
 }
 
-/// Distinct buffers never overlap while one is written, so each hole can be __restrict__ if it is the only way in.
+bool waits(const Node& node) { return std::ranges::any_of(node.dependencies, &format::Dependency::programmatic); }
+
+/// Distinct buffers never overlap while one is written, so a hole can be __restrict__ if it is the only way in. That
+/// lets loads bypass the memory model, so not where another thread may write the buffer while this kernel runs.
 void restrict_buffers(const Graph& graph, const Node& node, Wrapper& wrapper) {
     bool is_sound = !wrapper.code.hides_addresses, threads_talk = false;
+    std::set<BufferId> excluded;
     for_each_within(node, [&](const Node& inner) {
         const auto* launch = std::get_if<Launch>(&inner.work);
-        is_sound &= !launch || !loses_track(*launch);
-        threads_talk |= launch && !graph.kernels[launch->kernel].summary->why_collective.empty();
+        const auto* group = std::get_if<Elementwise>(&inner.work);
+        is_sound &= !launch || !launch->footprint->loses_track();
+        threads_talk |= std::holds_alternative<Blockwise>(inner.work) || std::holds_alternative<Resident>(inner.work) ||
+                        (launch && !graph.kernels[launch->kernel].summary->why_collective.empty());
+        if (group && group->scratch) excluded.insert({group->scratch->partials, group->scratch->ticket});
     });
-    const auto* group = std::get_if<Elementwise>(&node.work);
+    for (const format::Effect& effect : node.effects) {
+        if (effect.writes && threads_talk) excluded.insert(effect.buffer);
+    }
+    for (const Hole& hole : wrapper.code.holes) {
+        if (hole.kind != Hole::Kind::buffer_table) continue;
+        for (const Expr address : hole.values) excluded.insert(graph.exprs[address].index);
+    }
     for (size_t i = 0; i < wrapper.code.holes.size(); ++i) {
         if (!is_sound || wrapper.code.holes[i].kind != Hole::Kind::buffer) continue;
-        const BufferId buffer = graph.exprs[wrapper.code.holes[i].values[0]].index;
-        const bool is_written =
-            std::ranges::any_of(node.effects, [&](const format::Effect& e) { return e.buffer == buffer && e.writes; });
-        const bool is_scratch =
-            group && group->scratch && (buffer == group->scratch->partials || buffer == group->scratch->ticket);
+        const BufferId id = graph.exprs[wrapper.code.holes[i].values[0]].index;
+        const Buffer& buffer = graph.buffers[id];
         wrapper.is_restricted[i] =
-            graph.buffers[buffer].kind != BufferKind::variable && !is_scratch && !(threads_talk && is_written);
+            buffer.kind != BufferKind::variable && !excluded.contains(id) && (buffer.read_only || !waits(node));
     }
 }
 
-void wrap_launch(Wrapper& wrapper, const Launch& launch) {
-    const KernelRef& kernel = wrapper.code.graph.kernels[launch.kernel];
-    wrapper.grid = launch.grid;
-    wrapper.block = launch.block;
-    wrapper.shared_bytes = launch.shared_bytes;
-    wrapper.cooperative = kernel.summary->synchronises_grid;
-    if (kernel.kernel->min_blocks != 0)
-        wrapper.attributes =
-            fmt::format("__launch_bounds__({}, {})", kernel.kernel->max_threads, kernel.kernel->min_blocks);
-    if (kernel.kernel->cluster)
-        wrapper.attributes += fmt::format(" __cluster_dims__({})", fmt::join(*kernel.kernel->cluster, ", "));
-    write_launch(wrapper.code, launch);
+void write_work(Wrapper& wrapper, const Node& node) {
+    Code& code = wrapper.code;
+    if (const auto* assign = std::get_if<Assign>(&node.work)) {
+        write_operands(code, *assign);
+        for (size_t i = 0; i < assign->stores.size(); ++i) code.add_line(store_statement(code, *assign, i));
+        for (size_t i = 0; i < assign->decisions.size(); ++i) code.add_line(decision_statement(code, *assign, i));
+    } else if (const auto* group = std::get_if<Elementwise>(&node.work)) {
+        write_elementwise(code, *group, {"blockIdx.x", "gridDim.x", group->threads, group->rounds > 1});
+    } else if (const auto* batch = std::get_if<Batch>(&node.work)) {
+        write_batch(code, *batch);
+    } else if (const auto* resident = std::get_if<Resident>(&node.work)) {
+        wrapper.cooperative = wrapper.fit_to_device = resident->team == Resident::Team::grid;
+        if (resident->team == Resident::Team::cluster) wrapper.cluster_blocks = resident->blocks;
+        write_resident(code, *resident);
+    } else {
+        write_block(code, node);
+    }
 }
 
 }  // namespace
 
 std::optional<Wrapper> wrap(Graph& graph, const Node& node, int level) {
-    const Expr one = graph.exprs.integer(1);
-    Wrapper wrapper{.code = Code(graph), .grid = {one, one, one}};
+    if (!needs_wrapper(graph, node, level)) return std::nullopt;
+    const passes::LaunchShape shape = passes::launch_shape(graph, node);
+    passes::SharedMemory shared;
+    shared.add(graph, node);
+    Wrapper wrapper{
+        .code = Code(graph), .grid = shape.grid, .block = shape.block, .shared_bytes = shared.dynamic_bytes()};
+    wrapper.attributes = fmt::format("__launch_bounds__({})", shape.block[0] * shape.block[1] * shape.block[2]);
     if (const auto* launch = std::get_if<Launch>(&node.work)) {
-        if (!should_wrap(graph, node, *launch, level)) return std::nullopt;
-        wrap_launch(wrapper, *launch);
-    } else if (const auto* assign = std::get_if<Assign>(&node.work)) {
-        write_assign(wrapper.code, *assign);
-    } else if (const auto* group = std::get_if<Elementwise>(&node.work)) {
-        wrapper.grid[0] = passes::blocks_of(graph, *group);
-        wrapper.block[0] = group->threads;
-        write_elementwise(wrapper.code, *group, {"blockIdx.x", "gridDim.x", group->threads, group->rounds > 1});
-    } else {
-        return std::nullopt;
+        const KernelRef& kernel = graph.kernels[launch->kernel];
+        wrapper.cooperative = kernel.summary->synchronises_grid;
+        if (kernel.kernel->min_blocks != 0)
+            wrapper.attributes =
+                fmt::format("__launch_bounds__({}, {})", kernel.kernel->max_threads, kernel.kernel->min_blocks);
+        if (kernel.kernel->cluster)
+            wrapper.attributes += fmt::format(" __cluster_dims__({})", fmt::join(*kernel.kernel->cluster, ", "));
     }
 
-    if (!wrapper.attributes.starts_with("__launch_bounds__")) {
-        wrapper.attributes.insert(
-            0, fmt::format("__launch_bounds__({})", wrapper.block[0] * wrapper.block[1] * wrapper.block[2]));
-    }
+    // Every thread waits, and first of all, or this node's successors would lose their order too.
+    if (node.releases_early)
+        wrapper.code.add_line(R"(asm volatile("griddepcontrol.launch_dependents;" ::: "memory");)");
+    if (waits(node)) wrapper.code.add_line(R"(asm volatile("griddepcontrol.wait;" ::: "memory");)");
+    write_work(wrapper, node);
+
     if (!wrapper.code.bodies.empty()) wrapper.unit = graph.kernels[*wrapper.code.bodies.begin()].unit;
     wrapper.is_restricted.resize(wrapper.code.holes.size());
     if (level >= 2) restrict_buffers(graph, node, wrapper);

@@ -47,6 +47,7 @@ struct Buffer {
     RegionId region = 0;  ///< Where it is declared: a temporary doesn't outlive one run of that list.
     SourceRange declaration;
 
+    bool is_condition = false;       ///< The token of a conditional node.
     bool escapes = false;            ///< Its address may be stored where the analysis can't follow it.
     std::optional<uint64_t> offset;  ///< Its place in its arena, once it has one.
 };
@@ -172,9 +173,15 @@ struct Elementwise {
     uint32_t rounds = 1;     ///< Times that it does so, a block's worth apart.
 };
 
-/// Elementwise nodes that don't depend on each other, as one kernel in which each has its own blocks.
+/// Launches of one shape in which each block uses only its own data, as one kernel with barriers between them.
+struct Blockwise {
+    std::vector<Node> parts;  ///< Each a Launch.
+};
+
+/// Nodes that don't depend on each other, as one kernel in which each has its own blocks.
 struct Batch {
-    std::vector<Node> members;
+    std::vector<Node> members;  ///< Each a Launch, an Elementwise or a Blockwise.
+    uint32_t threads = 256;
 };
 
 /// Steps, device loops among them, as one kernel whose threads all meet between one step and the next.
@@ -189,12 +196,13 @@ struct Resident {
 };
 
 struct Node {
-    std::variant<Launch, Assign, Copy, Fill, ExternCall, Conditional, Elementwise, Batch, Resident> work;
+    std::variant<Launch, Assign, Copy, Fill, ExternCall, Conditional, Elementwise, Blockwise, Batch, Resident> work;
     Origin origin;
     std::vector<Origin> absorbed;  ///< Other statements whose scalar work it does.
     std::vector<format::Effect> effects;
     std::vector<format::Dependency> dependencies;
-    std::string why_apart;  ///< Why it wasn't fused with the launch that it depends on.
+    bool releases_early = false;  ///< Those that follow it by programmatic edges may start when it has started.
+    std::string why_apart;        ///< Why it wasn't fused with the launch that it depends on.
 };
 
 struct KernelRef {

@@ -5,12 +5,10 @@
 
 namespace cgc::ir {
 
-template <class... Cases>
-struct Overloaded : Cases... {
-    using Cases::operator()...;
-};
-template <class... Cases>
-Overloaded(Cases...) -> Overloaded<Cases...>;
+inline bool is_kernel(const Node& node) {
+    return !std::holds_alternative<Copy>(node.work) && !std::holds_alternative<Fill>(node.work) &&
+           !std::holds_alternative<ExternCall>(node.work) && !std::holds_alternative<Conditional>(node.work);
+}
 
 /// Calls `visit` on each list of nodes directly inside a node.
 template <class NodeType, class Visit>
@@ -19,6 +17,7 @@ void for_each_list(NodeType& node, Visit&& visit) {
         for (auto& body : conditional->bodies) visit(body.nodes);
     }
     if (auto* group = std::get_if<Elementwise>(&node.work)) visit(group->parts);
+    if (auto* group = std::get_if<Blockwise>(&node.work)) visit(group->parts);
     if (auto* batch = std::get_if<Batch>(&node.work)) visit(batch->members);
     if (auto* resident = std::get_if<Resident>(&node.work)) visit(resident->steps.nodes);
 }

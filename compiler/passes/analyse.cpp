@@ -61,6 +61,12 @@ private:
         return known->second;
     }
 
+    BufferId condition(uint32_t number) {
+        const BufferId id = token("the condition", number);
+        graph_.buffers[id].is_condition = true;
+        return id;
+    }
+
     /// A variable that only kernels name needs no address, but its uses must still be ordered.
     BufferId variable(uint32_t unit, const std::string& name) {
         const auto [known, is_new] = variables_.try_emplace({unit, name});
@@ -160,7 +166,7 @@ private:
         for (const auto& [pointer, value] : assign.stores)
             touch(node, pointer, format::size_of(graph_.exprs.type(value)), true);
         for (const Assign::Decision& decision : assign.decisions)
-            touch_whole(node, token("condition", decision.condition), true);
+            touch_whole(node, condition(decision.condition), true);
     }
 
     void add_effects(Node& node, const Copy& copy) {
@@ -194,7 +200,7 @@ private:
     }
 
     void add_effects(Node& node, const Conditional& conditional) {
-        touch_whole(node, token("condition", conditional.condition), false);
+        touch_whole(node, condition(conditional.condition), false);
         add_inner_effects(node);
     }
 

@@ -1,6 +1,9 @@
 #include "compiler/passes/fusion.hpp"
 
+#include <fmt/format.h>
+
 #include "compiler/ir/order.hpp"
+#include "compiler/ir/walk.hpp"
 
 namespace cgc::passes {
 
@@ -38,6 +41,78 @@ std::optional<Obstacle> find_obstacle(const Graph& graph, const Node& earlier, c
         }
     }
     return std::nullopt;
+}
+
+std::string describe(const Graph& graph, const Obstacle& obstacle, const Node& earlier) {
+    const std::string& name = graph.buffers[obstacle.buffer].name;
+    if (!obstacle.earlier)
+        return fmt::format("all of '{}' must finish first, because of '{}'", earlier.origin.name, name);
+    const auto place_of = [](const Touch& touch) {
+        const kernels::CodePosition& where = touch.access->where;
+        return fmt::format("{} at {}:{}", touch.access->writes ? "write" : "read",
+                           where.file.substr(where.file.rfind('/') + 1), where.position.line);
+    };
+    return fmt::format("its {} may meet another thread's {} in '{}'", place_of(*obstacle.later),
+                       place_of(*obstacle.earlier), name);
+}
+
+std::string why_groups_apart(const Graph& graph, const std::vector<Node>& nodes, const Members& first,
+                             const Members& second,
+                             const std::function<std::string(const Node&, const Node&)>& why_pair_apart) {
+    // These keep a fused kernel's code, registers and parameters within reason.
+    constexpr size_t most_parts = 48, most_fields = 256, most_instructions = 8000;
+    size_t fields = 0, instructions = 0;
+    std::optional<uint32_t> unit;
+    for (const Members* group : {&first, &second}) {
+        for (const uint32_t member : *group) {
+            const auto* launch = std::get_if<Launch>(&nodes[member].work);
+            if (!launch) return fmt::format("'{}' comes first, and isn't a launch", nodes[member].origin.name);
+            const KernelRef& kernel = graph.kernels[launch->kernel];
+            if (unit.value_or(kernel.unit) != kernel.unit) return "it follows a kernel of another .cg file";
+            unit = kernel.unit;
+            for (const Argument& argument : launch->arguments) fields += argument.fields.size();
+            instructions += kernel.summary->instructions;
+        }
+    }
+    for (const uint32_t a : first) {
+        for (const uint32_t b : second) {
+            if (std::string why = why_pair_apart(nodes[std::min(a, b)], nodes[std::max(a, b)]); !why.empty())
+                return why;
+        }
+    }
+    const bool is_small =
+        first.size() + second.size() <= most_parts && fields <= most_fields && instructions <= most_instructions;
+    return is_small ? "" : "the fused kernel would be too large";
+}
+
+bool is_worth_wrapping(const Graph& graph, const Launch& launch) {
+    size_t fields = 0;
+    for (const Argument& argument : launch.arguments) fields += argument.fields.size();
+    // Where the wrapper can't say __restrict__, the user's own may be worth more than constants.
+    return !graph.kernels[launch.kernel].kernel->has_grid_constant && fields <= 64 && !launch.footprint->loses_track();
+}
+
+bool reads_coherently(const Graph& graph, const Launch& launch) {
+    return std::ranges::all_of(launch.footprint->touches, [&](const Touch& touch) {
+        return touch.access->is_plain || touch.access->is_atomic ||
+               (touch.buffer && graph.buffers[*touch.buffer].read_only);
+    });
+}
+
+bool can_share_blocks(const Graph& graph, const Launch& launch) {
+    const KernelRef& kernel = graph.kernels[launch.kernel];
+    return !kernel.summary->talks_across_blocks && !kernel.summary->prints && !kernel.kernel->cluster &&
+           !kernel.kernel->has_grid_constant;
+}
+
+bool can_move_blocks(const Graph& graph, const Node& node) {
+    bool can_move = true;
+    for_each_within(node, [&](const Node& inner) {
+        const auto* launch = std::get_if<Launch>(&inner.work);
+        can_move &=
+            !launch || (can_share_blocks(graph, *launch) && !graph.kernels[launch->kernel].summary->reads_real_indices);
+    });
+    return can_move;
 }
 
 }  // namespace cgc::passes

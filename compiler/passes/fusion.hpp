@@ -3,6 +3,7 @@
 
 #include "compiler/ir/graph.hpp"
 #include "compiler/kernels/effects/footprint.hpp"
+#include "compiler/passes/grouping.hpp"
 
 namespace cgc::passes {
 
@@ -18,6 +19,25 @@ struct Obstacle {
 /// A conflict between two Launch nodes that would not stay in order if each owner ran its share of both.
 std::optional<Obstacle> find_obstacle(const ir::Graph& graph, const ir::Node& earlier, const ir::Node& later,
                                       Ownership ownership);
+
+std::string describe(const ir::Graph& graph, const Obstacle& obstacle, const ir::Node& earlier);
+
+/// Empty if two groups are launches of one unit, small enough together, and `why_pair_apart` objects to no pair.
+std::string why_groups_apart(const ir::Graph& graph, const std::vector<ir::Node>& nodes, const Members& first,
+                             const Members& second,
+                             const std::function<std::string(const ir::Node&, const ir::Node&)>& why_pair_apart);
+
+/// Whether a launch's body loses nothing by being called from a wrapper.
+bool is_worth_wrapping(const ir::Graph& graph, const ir::Launch& launch);
+
+/// Whether its loads see what an earlier step of the same kernel stored.
+bool reads_coherently(const ir::Graph& graph, const ir::Launch& launch);
+
+/// Whether its blocks may do other work before and after its own.
+bool can_share_blocks(const ir::Graph& graph, const ir::Launch& launch);
+
+/// Whether the blocks of a Launch or Blockwise node may also run at other indices, one after another.
+bool can_move_blocks(const ir::Graph& graph, const ir::Node& node);
 
 inline const kernels::Footprint& footprint_of(const ir::Node& node) {
     return *std::get<ir::Launch>(node.work).footprint;

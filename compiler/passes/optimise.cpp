@@ -12,12 +12,22 @@ void optimise(ir::Graph& graph, const Options& options, Sources& sources, Diagno
     check_accesses(graph, sources, diagnostics);
     if (diagnostics.has_errors()) return;
 
-    if (options.level >= 2) run("remove_dead_work", remove_dead_work);
+    const bool rewrites = options.level >= 2;
+    if (rewrites) run("remove_dead_work", remove_dead_work);
+    if (rewrites) run("merge_scalar_work", merge_scalar_work);
     // At every level, since a reduction always runs element by element.
     run("fuse_elements", fuse_elements);
-    if (options.level >= 2) run("assign_lanes", assign_lanes);
+    if (rewrites) run("assign_lanes", assign_lanes);
     run("shape_elementwise", shape_elementwise);
+    if (rewrites) {
+        run("fuse_blocks", fuse_blocks);
+        // Before batching, since a batch can't be a step; chains after it, since a batch is quicker than a chain.
+        run("keep_loops_resident", keep_loops_resident);
+        run("batch_siblings", batch_siblings);
+        run("keep_chains_resident", keep_chains_resident);
+    }
     run("schedule", schedule);
+    if (rewrites) run("overlap_launches", overlap_launches);
     // Last, since it relies on the final edges.
     run("pack_memory", pack_memory);
 }

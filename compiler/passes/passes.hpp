@@ -25,6 +25,9 @@ void check_accesses(ir::Graph& graph, Sources& sources, Diagnostics& diagnostics
 /// Removes work whose results nothing reads.
 void remove_dead_work(ir::Graph& graph, const Options& options);
 
+/// Joins scalar statements, so that they take one small kernel.
+void merge_scalar_work(ir::Graph& graph, const Options& options);
+
 /// Joins launches in which each thread uses only its own elements:
 ///
 ///     square<<<n / 256, 256>>>(x, t);  add<<<64, 128>>>(t, y);   =>   for each e: { square(e); add(e); }
@@ -36,8 +39,23 @@ void assign_lanes(ir::Graph& graph, const Options& options);
 /// Gives element-wise nodes their launch shapes, and reductions their scratch memory.
 void shape_elementwise(ir::Graph& graph, const Options& options);
 
+/// Joins launches of one shape in which each block uses only its own data, with a barrier between them.
+void fuse_blocks(ir::Graph& graph, const Options& options);
+
+/// Turns device loops and branches into one kernel each, on a block, a cluster or a grid, where that is quicker.
+void keep_loops_resident(ir::Graph& graph, const Options& options);
+
+/// Joins small nodes that don't depend on each other into one kernel.
+void batch_siblings(ir::Graph& graph, const Options& options);
+
+/// Turns runs of tiny nodes into one kernel of one block.
+void keep_chains_resident(ir::Graph& graph, const Options& options);
+
 /// Adds edges: a chain at -O0, else those that conflicts need and that no others imply.
 void schedule(ir::Graph& graph, const Options& options);
+
+/// Makes edges between kernels programmatic, so that one is launched while the last still runs.
+void overlap_launches(ir::Graph& graph, const Options& options);
 
 /// Places buffers in their arenas. Above -O0, temporaries that are never live together share memory.
 void pack_memory(ir::Graph& graph, const Options& options);

@@ -42,12 +42,23 @@ private:
                 }
             }
         });
-        const auto* group = std::get_if<Elementwise>(&node.work);
-        for (size_t later = 0; group && later < group->parts.size(); ++later) {
-            for (size_t earlier = 0; earlier < later; ++earlier) {
-                const Node &a = group->parts[earlier], &b = group->parts[later];
-                if (find_obstacle(graph_, a, b, &kernels::Touch::per_element))
-                    fail(fmt::format("'{}' is fused with '{}' wrongly", a.origin.name, b.origin.name));
+        if (const auto* group = std::get_if<Elementwise>(&node.work))
+            check_fusion(group->parts, &kernels::Touch::per_element);
+        if (const auto* group = std::get_if<Blockwise>(&node.work))
+            check_fusion(group->parts, &kernels::Touch::per_block);
+        if (const auto* batch = std::get_if<Batch>(&node.work)) {
+            History history;
+            for (uint32_t member = 0; member < batch->members.size(); ++member) {
+                if (!history.add(member, batch->members[member].effects).empty()) fail("a batch's members conflict");
+            }
+        }
+    }
+
+    void check_fusion(const std::vector<Node>& parts, Ownership ownership) const {
+        for (auto later = parts.begin(); later != parts.end(); ++later) {
+            for (auto earlier = parts.begin(); earlier != later; ++earlier) {
+                if (find_obstacle(graph_, *earlier, *later, ownership))
+                    fail(fmt::format("'{}' is fused with '{}' wrongly", earlier->origin.name, later->origin.name));
             }
         }
     }

@@ -244,6 +244,8 @@ Linear Evaluator::quotient(const Linear& a, const Linear& b) {
         const Interval left_over = facts.bounds(rest);
         const Wide carry = ir::floor_div(left_over.low, b.constant);
         if (carry == ir::floor_div(left_over.high, b.constant)) return whole + Linear{carry};
+        // Keeps the block index in sight, as in (256 * block + thread) / 32.
+        if (!whole.is_constant() && left_over.low >= 0) return whole + quotient(rest, b);
     }
     for (const Derived& known : derived_) {
         if (known.op == TermOp::unsigned_divide && known.left == a && known.right == b) return known.result;

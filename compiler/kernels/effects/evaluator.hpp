@@ -46,6 +46,7 @@ public:
     std::optional<bool> decide(TermId truth);
     /// Whether one of the conditions holds, whatever the unknown parts are.
     bool always_any(std::span<const TermId> conditions);
+    const Binding::LoopBounds& loop_bounds(int64_t loop);
     /// From now on, loop counters have their first values.
     void look_at_first_trips() { first_trips_ = true; }
 
@@ -69,7 +70,6 @@ private:
     Linear bitwise(const Term& term);
     Linear choice(const Term& term);
     Linear counter(TermId id);
-    const Binding::LoopBounds& loop_bounds(int64_t loop);
     std::optional<Linear> within_type(const Linear& form, int bits, bool is_signed) const;
     Linear uniform_atom(ir::Expr value);
 

@@ -5,6 +5,8 @@
 namespace cgc::kernels {
 namespace {
 
+constexpr Wide short_loop = 8;
+
 using VariableLookup = std::function<ir::BufferId(const std::string&)>;
 
 /// An address less the start of its buffer, if it is certainly that start plus something.
@@ -60,11 +62,12 @@ public:
             footprint_.has_other_effects = true;
             effects_.push_back(&place);
         }
-        // A meeting in a loop might be reached unevenly on later trips.
-        footprint_.meets_uniformly = !summary_.has_unknown_code && (summary_.meetings.empty() || !summary_.has_loops) &&
-                                     std::ranges::all_of(summary_.meetings, [&](TermId condition) {
-                                         return Evaluator(binding_).always_any({&condition, 1});
-                                     });
+        footprint_.meets_uniformly =
+            !summary_.has_unknown_code && std::ranges::all_of(summary_.forks, [&](const Fork& fork) {
+                return at(fork.reached).facts.contradictory() || at(fork.reached).decide(fork.taken).has_value();
+            });
+        footprint_.has_long_loops = std::ranges::any_of(
+            summary_.loops, [&](int64_t loop) { return Evaluator(binding_).loop_bounds(loop).trips > short_loop; });
 
         footprint_.why_no_space = why_shape_is_fixed();
         if (footprint_.why_no_space.empty()) {

@@ -65,8 +65,13 @@ struct Footprint {
     std::vector<Touch> touches;  ///< In program order.
     std::optional<ThreadSpace> space;
     std::string why_no_space;
+    bool has_long_loops = false;     ///< Or loops whose trips aren't known.
     bool has_other_effects = false;  ///< It may print or trap.
-    bool meets_uniformly = false;    ///< Every thread certainly reaches each barrier and warp operation.
+    bool meets_uniformly = false;    ///< A block's threads all reach the same barriers and warp operations.
+
+    bool loses_track() const {
+        return std::ranges::any_of(touches, [](const Touch& touch) { return !touch.buffer; });
+    }
 };
 
 /// `variable` gives the buffer for a name in a Provenance.

@@ -121,6 +121,7 @@ OpaqueEffects effects_of_nvvm(std::string_view name, bool touches_no_memory) {
     if (constexpr std::string_view prefix = "read.ptx.sreg."; name.starts_with(prefix)) {
         note_special_register(name.substr(prefix.size()), effects);
     } else if (starts_with_any(name, {"bar.", "barrier", "shfl.", "vote.", "match.", "redux.", "elect.", "mma."})) {
+        effects.talks = contains(name, "cluster");
         effects.is_collective = effects.is_meeting = true;
     } else if (starts_with_any(name, {"membar.", "fence.", "activemask", "nanosleep"})) {
         effects.is_collective = true;
@@ -179,7 +180,8 @@ OpaqueEffects effects_of_assembly(std::string_view text) {
         code += ' ';
         if (i >= text.size()) break;
     }
-    OpaqueEffects effects;
+    OpaqueEffects effects{.talks = contains(code, "cluster") || contains(code, "fence") || contains(code, "membar") ||
+                                   contains(code, "[")};
     for (size_t begin = 0; begin < code.size();) {
         const size_t end = std::min(code.find(';', begin), code.size());
         note_instruction(std::string_view(code).substr(begin, end - begin), effects);

@@ -23,6 +23,7 @@ struct OpaqueEffects {
 
     bool is_collective = false;  ///< Depends on which threads run together.
     bool is_meeting = false;     ///< Threads wait for each other here.
+    bool talks = false;          ///< Even though it is a meeting, it may reach other blocks.
     bool reads_indices = false;
     bool synchronises_grid = false;
     bool prints = false;

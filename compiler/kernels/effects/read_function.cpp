@@ -40,7 +40,10 @@ public:
         for (const llvm::BasicBlock* block : llvm::ReversePostOrderTraversal<const llvm::Function*>(&function_)) {
             for (const Instruction& instruction : *block) read(instruction);
         }
-        summary_.has_loops = !terms_.loops().empty() || terms_.is_irreducible();
+        for (const llvm::Loop* loop : terms_.loops().getLoopsInPreorder())
+            summary_.loops.push_back(loop->getHeader()->getNumber());
+        if (terms_.is_irreducible()) summary_.loops.push_back(-1);
+        summary_.forks = terms_.forks_around(meeting_blocks_);
         // %s reads what a stored pointer leads to.
         if (summary_.prints && (stores_pointers_ || !summary_.escapes.empty())) {
             touch_anything(function_.getEntryBlock().front(), true, false);
@@ -56,7 +59,8 @@ private:
     uint32_t size_of(const llvm::Type* type) const { return layout_.getTypeStoreSize(const_cast<llvm::Type*>(type)); }
     TermId condition(const Instruction& at) { return terms_.condition(at.getParent()); }
 
-    void collective(const char* why) {
+    void collective(const char* why, bool is_within_block = false) {
+        summary_.talks_across_blocks |= !is_within_block;
         if (summary_.why_collective.empty()) summary_.why_collective = why;
     }
 
@@ -92,9 +96,8 @@ private:
         const auto* variable = dyn_cast<llvm::GlobalVariable>(value);
         if (!variable || variable->getAddressSpace() != shared_address_space || !shared_.insert(variable).second)
             return;
-        summary_.uses_shared_memory = true;
         summary_.static_shared_bytes += layout_.getTypeAllocSize(variable->getValueType());
-        collective("uses shared memory");
+        collective("uses shared memory", true);
     }
 
     void read_load(const llvm::LoadInst& load) {
@@ -181,10 +184,11 @@ private:
                   {.reads = effects.reads_pointers, .writes = effects.writes_pointers, .is_certain = false});
         }
         if (effects.prints) touch(call, call.getArgOperand(0), {.reads = true, .is_certain = false});
-        if (effects.is_meeting) summary_.meetings.push_back(condition(call));
+        if (effects.is_meeting) meeting_blocks_.insert(call.getParent());
         if (effects.is_collective)
-            collective(effects.is_meeting ? "has a barrier or a warp operation"
-                                          : "depends on which threads run together");
+            collective(
+                effects.is_meeting ? "has a barrier or a warp operation" : "depends on which threads run together",
+                effects.is_meeting && !effects.talks);
         if (effects.prints || effects.traps) {
             summary_.other_effects.push_back(condition(call));
             effect_blocks_.insert(call.getParent());
@@ -329,6 +333,7 @@ private:
     llvm::SmallPtrSet<const llvm::GlobalVariable*, 4> shared_;
     llvm::SmallPtrSet<const llvm::BasicBlock*, 8> effect_blocks_;
     llvm::SmallPtrSet<const llvm::BasicBlock*, 8> read_blocks_;
+    llvm::SmallPtrSet<const llvm::BasicBlock*, 8> meeting_blocks_;
     bool has_local_memory_ = false;
     bool stores_pointers_ = false;
 };

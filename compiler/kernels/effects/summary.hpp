@@ -119,6 +119,12 @@ struct StrideLoop {
     TermId condition = 0;
 };
 
+/// A branch that may lead only some of a block's threads to a barrier or a warp operation.
+struct Fork {
+    TermId reached = 0;
+    TermId taken = 0;
+};
+
 struct Summary {
     std::vector<Term> terms;
     std::vector<TermId> counters;  ///< The induction terms.
@@ -128,18 +134,17 @@ struct Summary {
     std::vector<ArgumentBytes> escapes;
     /// When a thread prints or traps.
     std::vector<TermId> other_effects;
-    /// When a thread reaches each barrier or warp operation.
-    std::vector<TermId> meetings;
+    std::vector<Fork> forks;
     std::optional<StrideLoop> stride_loop;
 
     /// Why it matters which threads run together, or "" if it doesn't.
     std::string why_collective;
+    bool talks_across_blocks = false;  ///< Or may: it has fences, volatile memory or waits.
     bool reads_real_indices = false;
     bool prints = false;
     bool synchronises_grid = false;
     bool has_unknown_code = false;  ///< May do anything, even exit.
-    bool uses_shared_memory = false;
-    bool has_loops = false;
+    std::vector<int64_t> loops;     ///< Their numbers, as in induction terms.
     uint64_t static_shared_bytes = 0;
     uint32_t instructions = 0;
 };

@@ -36,6 +36,9 @@ public:
     /// The bytes of a parameter that a load of `size` bytes reads, if that is what it reads.
     std::optional<ArgumentBytes> argument_at(const llvm::Value* pointer, uint32_t size) const;
 
+    /// The branches that may send the threads of a block different ways round one of `blocks`.
+    std::vector<Fork> forks_around(const llvm::SmallPtrSetImpl<const llvm::BasicBlock*>& blocks);
+
     const llvm::LoopInfo& loops() const { return loops_; }
     /// Whether some cycle has several ways in, and so isn't among the loops.
     bool is_irreducible() const { return is_irreducible_; }

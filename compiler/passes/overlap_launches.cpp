@@ -1,0 +1,60 @@
+#include "compiler/ir/walk.hpp"
+#include "compiler/passes/costs.hpp"
+#include "compiler/passes/fusion.hpp"
+#include "compiler/passes/passes.hpp"
+
+namespace cgc::passes {
+namespace {
+
+using namespace ir;
+
+/// The threads that a node starts, if it is a generated kernel that always runs and that a wait can hold back.
+std::optional<Wide> threads_started(Graph& graph, const Node& node) {
+    const auto* resident = std::get_if<Resident>(&node.work);
+    bool can_wait = is_kernel(node) && (!resident || resident->team == Resident::Team::block);
+    if (!can_wait) return std::nullopt;
+    for_each_within(node, [&](const Node& inner) {
+        const auto* launch = std::get_if<Launch>(&inner.work);
+        if (!launch) return;
+        const KernelRef& kernel = graph.kernels[launch->kernel];
+        can_wait &= is_worth_wrapping(graph, *launch) && !kernel.summary->synchronises_grid && !kernel.kernel->cluster;
+        // Loads that bypass the memory model may move above the wait.
+        can_wait &= reads_coherently(graph, *launch);
+    });
+    // Constant memory is read as a kernel starts.
+    for (const format::Effect& effect : node.effects)
+        can_wait &= !(effect.writes && graph.buffers[effect.buffer].is_constant_memory);
+
+    const LaunchShape shape = launch_shape(graph, node);
+    Interval threads = Interval::point(shape.block[0] * shape.block[1] * shape.block[2]);
+    for (const Expr blocks : shape.grid) {
+        can_wait &= graph.exprs.range(blocks).low > 0;
+        threads = threads * graph.exprs.range(blocks);
+    }
+    return can_wait ? std::optional(threads.high) : std::nullopt;
+}
+
+}  // namespace
+
+void overlap_launches(Graph& graph, const Options& options) {
+    if (options.target.architecture < 90 || knob("PDL", 1) == 0) return;
+    for_each_region(graph.body, [&](Region& region) {
+        std::vector<std::optional<Wide>> threads;
+        for (Node& node : region.nodes) {
+            threads.push_back(threads_started(graph, node));
+            const auto can_overlap = [&](const format::Dependency& edge) {
+                return threads[edge.node] && *threads[edge.node] <= knob("PDLMAX", INT64_MAX);
+            };
+            if (!threads.back() || !std::ranges::all_of(node.dependencies, can_overlap)) continue;
+            for (format::Dependency& edge : node.dependencies) {
+                edge.programmatic = true;
+                // Blocks that wait take room, so they start early only after a kernel that leaves some.
+                region.nodes[edge.node].releases_early =
+                    *threads[edge.node] <= knob("EARLY", multiprocessors * threads_per_multiprocessor / 2);
+                ++graph.statistics["programmatic edges"];
+            }
+        }
+    });
+}
+
+}  // namespace cgc::passes
