@@ -25,7 +25,7 @@ std::string text_of(const std::vector<Snippet>& code) {
 }
 
 /// From the first of the snippets that has a place to the last one in the same file.
-SourceRange range_of(const std::vector<Snippet>& code) {
+SourceRange extent_of(const std::vector<Snippet>& code) {
     SourceRange whole;
     for (const Snippet& snippet : code) {
         if (whole.file == 0) whole = snippet.range;
@@ -99,6 +99,10 @@ struct Unit::State {
         for (const Problem& problem : parsed.problems) {
             if (problem.is_fatal) throw Rejection{{problem.diagnostic}};
         }
+        // Clang doesn't notice one in a host function, whose body it skips.
+        if (const Token* brace = unclosed_brace(outline.tokens, parsed.first_token)) {
+            reject(range_of(*brace, outline, sources), "this '{' is never closed");
+        }
     }
 
     std::string new_name() { return "cgc_question_" + std::to_string(question_count++); }
@@ -137,9 +141,9 @@ struct Unit::State {
         Rejection rejection;
         for (const Problem& problem : parsed.problems) {
             rejection.diagnostics.push_back(problem.diagnostic);
-            if (problem.diagnostic.range.file == 0) rejection.diagnostics.back().range = range_of(subject);
+            if (problem.diagnostic.range.file == 0) rejection.diagnostics.back().range = extent_of(subject);
         }
-        if (rejection.diagnostics.empty()) reject(range_of(subject), "'" + text_of(subject) + "' has an error");
+        if (rejection.diagnostics.empty()) reject(extent_of(subject), "'" + text_of(subject) + "' has an error");
         throw std::move(rejection);
     }
 
@@ -203,17 +207,17 @@ struct Unit::State {
 
         const auto* call = dyn_cast<clang::CallExpr>(ask_expression("__host__", code, callee).IgnoreImplicit());
         const clang::FunctionDecl* declared = call ? call->getDirectCallee() : nullptr;
-        if (!declared) reject(range_of(callee), "'" + text_of(callee) + "' is not the name of a kernel");
+        if (!declared) reject(extent_of(callee), "'" + text_of(callee) + "' is not the name of a kernel");
         const clang::FunctionDecl* function = declared->getDefinition();
         if (!function || function->isInvalidDecl()) {
             blame_declarations(text_of(callee));
-            reject(range_of(callee),
+            reject(extent_of(callee),
                    "the kernel '" + text_of(callee) +
                        (function ? "' has an error" : "' is declared but not defined; import the file that defines it"),
                    {{session.range_of(declared->getLocation()), "declared here"}});
         }
         if (session.is_library(function->getLocation())) {
-            reject(range_of(callee), "a kernel of the CUDA toolkit can't be launched directly; use an extern graph");
+            reject(extent_of(callee), "a kernel of the CUDA toolkit can't be launched directly; use an extern graph");
         }
         auto known = kernels.find(function);
         if (known == kernels.end()) known = kernels.emplace(function, describe(*function)).first;
@@ -224,7 +228,7 @@ struct Unit::State {
             if (!parameter.hasDefaultArg() || parameter.hasUninstantiatedDefaultArg()) continue;
             kernel.parameters[i].default_value = fold(session, *parameter.getDefaultArg());
             if (i >= arguments.size() && !kernel.parameters[i].default_value) {
-                reject(range_of(callee),
+                reject(extent_of(callee),
                        "the default for '" + kernel.parameters[i].name + "' is not a constant; pass a value");
             }
         }
@@ -318,7 +322,7 @@ Constant Unit::evaluate(const std::vector<Snippet>& expression) {
         fold(state_->session, state_->ask_expression("__host__ __device__", code, expression));
     if (!constant) {
         state_->blame_declarations(text);
-        reject(range_of(expression), "'" + text + "' is not a compile-time constant");
+        reject(extent_of(expression), "'" + text + "' is not a compile-time constant");
     }
     return known[text] = *constant;
 }

@@ -414,6 +414,11 @@ TEST_CASE("errors point at what the user wrote", "[import]") {
     CHECK(program.error_of([&] { program.import("\n#include <absent.h>\n", "b.cu"); }) ==
           "b.cu:2:10: 'absent.h' file not found; name its folder with -I");
     CHECK_THROWS_AS(program.add("namespace open { struct S { int f( "), Rejection);
+    program.import("EXPORT __global__ void exported() {}", "c.cu");
+    CHECK(program.error_of([&] { program.resolve("exported", {}); }) == "c.cu:1:1: unknown type name 'EXPORT'");
+    CHECK(program.error_of([&] { program.import("void host() { if (1) {}\n__global__ void lost() {}", "d.cu"); }) ==
+          "d.cu:1:13: this '{' is never closed");
+    CHECK(program.error_of([&] { program.import("__global__ void open() {\n", "e.cu"); }) == "e.cu:1:24: expected '}'");
     CHECK_THROWS_AS(program.add("#if 1\n"), Rejection);
     program.compile_both(program.resolve("good", {"(int*)0"}));
 
@@ -426,8 +431,10 @@ TEST_CASE("files import as people save them", "[import]") {
     std::filesystem::create_directory(program.folder / "caf\xC3\xA9 \"x\\");
     program.folder.write("caf\xC3\xA9 \"x\\/size.h",
                          "\xEF\xBB\xBF#pragma once\r\n#define SUM 40 + \\\r\n 2 // \xE9\xFF\r\nstruct Once {};");
-    program.import("\xEF\xBB\xBF#include \"size.h\"\r\n/* \xA9 */\r\n\t__global__ void k(int* a) { *a = SUM; }",
-                   "caf\xC3\xA9 \"x\\/k.cu");
+    program.import(
+        "\xEF\xBB\xBF#include \"size.h\"\r\n/* \xA9 */\r\n\t__global__ void k(int* a) { int \xC3\xA9t = SUM; *a = "
+        "\xC3\xA9t; }",
+        "caf\xC3\xA9 \"x\\/k.cu");
     program.unit.include(program.folder / "caf\xC3\xA9 \"x\\/size.h", {});
     program.folder.write("beside.h", "const int beside = 3;");
     program.add("#include \"beside.h\"\n__global__ void uses(Once) {}");

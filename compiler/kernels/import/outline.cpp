@@ -62,6 +62,19 @@ size_t matching_bracket(const std::vector<Token>& tokens, size_t index, size_t l
     }
 }
 
+const Token* unclosed_brace(const std::vector<Token>& tokens, size_t begin) {
+    std::vector<const Token*> open;
+    for (size_t i = begin; i < tokens.size(); ++i) {
+        if (tokens[i].text == "{") open.push_back(&tokens[i]);
+        if (tokens[i].text == "}" && !open.empty()) open.pop_back();
+    }
+    return open.empty() ? nullptr : open.front();
+}
+
+SourceRange range_of(const Token& token, const Outline& outline, Sources& sources) {
+    return token.line == 0 ? SourceRange{} : sources.range_at(outline.files[token.file], {token.line, token.column});
+}
+
 size_t end_of_declaration(const std::vector<Token>& tokens, size_t begin, size_t limit,
                           const std::set<size_t>& inner_braces) {
     for (size_t i = begin; i < limit; ++i) {

@@ -105,6 +105,12 @@ bool is_one_of(const Token& token, std::initializer_list<std::string_view> texts
 /// The bracket that matches the one at `index`, looking no further than `limit`, which may lie either way.
 size_t matching_bracket(const std::vector<Token>& tokens, size_t index, size_t limit);
 
+/// The first `{` from `begin` on that nothing closes.
+const Token* unclosed_brace(const std::vector<Token>& tokens, size_t begin);
+
+/// Nowhere if the token's place is unknown.
+SourceRange range_of(const Token& token, const Outline& outline, Sources& sources);
+
 /// One past the last token of the declaration that starts at `begin`. None of `inner_braces` ends it.
 size_t end_of_declaration(const std::vector<Token>& tokens, size_t begin, size_t limit,
                           const std::set<size_t>& inner_braces);

@@ -238,9 +238,23 @@ public:
             chunk->errors.push_back(problem.diagnostic);
             chunk->is_doubtful = true;
         }
+        for (size_t i = first_chunk; i < outline_.chunks.size(); ++i) name_broken_kernel(i);
     }
 
 private:
+    /// Clang may not see a kernel in a declaration with an error. Its launches should still lead to that error.
+    void name_broken_kernel(size_t index) {
+        Chunk& chunk = outline_.chunks[index];
+        if (chunk.errors.empty()) return;
+        size_t i = chunk.begin;
+        while (i < chunk.end && tokens_[i].text != "__global__") ++i;
+        while (i + 1 < chunk.end && (tokens_[i].kind != Token::Kind::identifier || tokens_[i + 1].text != "(")) ++i;
+        if (i + 1 >= chunk.end || llvm::is_contained(chunk.names, tokens_[i].text)) return;
+        add_name(chunk, tokens_[i].text);
+        chunk.is_host = false;
+        outline_.chunks_by_name[tokens_[i].text].push_back(index);
+    }
+
     /// Files the written declarations under the token of their name.
     void collect(clang::Decl* declaration, size_t first_token) {
         if (isa<clang::NamespaceDecl, clang::LinkageSpecDecl>(declaration)) {

@@ -1,9 +1,24 @@
 #include "compiler/kernels/import/printer.hpp"
 
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/ConvertUTF.h>
+
 #include <algorithm>
 
 namespace cgc::kernels {
 namespace {
+
+/// NVRTC takes letters beyond ASCII in names only as escapes.
+std::string escape_identifier(const std::string& name) {
+    std::wstring letters;
+    if (llvm::isASCII(name) || !llvm::ConvertUTF8toWide(name, letters)) return name;
+    std::string escaped;
+    for (const uint32_t letter : letters) {
+        escaped +=
+            letter < 0x80 ? std::string(1, static_cast<char>(letter)) : "\\U" + llvm::utohexstr(letter, false, 8);
+    }
+    return escaped;
+}
 
 /// Writes tokens on the lines that they came from.
 class Printer {
@@ -80,7 +95,7 @@ private:
             text_ += ' ';
         }
         owes_space_ = false;
-        text_ += token.text;
+        text_ += token.kind == Token::Kind::identifier ? escape_identifier(token.text) : token.text;
         line_ += std::ranges::count(token.text, '\n');
     }
 

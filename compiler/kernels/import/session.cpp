@@ -371,6 +371,10 @@ private:
             // A place between tokens is just behind the parser, which has read one token ahead.
             problem.token = token_at(cause).value_or(std::max<size_t>(outline_.tokens.size(), 2) - 2);
             problem.is_in_snippet = snippets_.contains(files().getFileID(files().getExpansionLoc(cause)));
+        } else if (is_recording_ && cause.isValid() && files().isWrittenInMainFile(cause)) {
+            // The text ended in the middle of a declaration.
+            problem.token = std::max<size_t>(outline_.tokens.size(), 1) - 1;
+            problem.is_fatal = true;
         }
         for (SourceLocation at = location; problem.is_fatal && problem.diagnostic.range.file == 0 && at.isValid();) {
             at = files().getIncludeLoc(files().getFileID(files().getExpansionLoc(at)));

@@ -21,7 +21,7 @@ namespace cgc::kernels {
 struct Problem {
     Diagnostic diagnostic;
     size_t token = 0;       ///< Of the declaration that is to blame.
-    bool is_fatal = false;  ///< The preprocessor failed, so nothing after it can be trusted.
+    bool is_fatal = false;  ///< The preprocessor failed or the text broke off, so nothing after it can be trusted.
     bool is_in_snippet = false;
 };
 

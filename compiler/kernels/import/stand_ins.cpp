@@ -80,6 +80,15 @@ std::string promoting_overloads(const Slice& slice, const Outline& outline) {
            text;
 }
 
+SourceRange first_use(const Slice& slice, std::string_view name, const Outline& outline, Sources& sources) {
+    for (const Piece& piece : slice.pieces) {
+        for (const Token& token : piece.tokens) {
+            if (token.text == name) return range_of(token, outline, sources);
+        }
+    }
+    return {};
+}
+
 }  // namespace
 
 std::optional<StandIn> standard_stand_in(const Session& session, const std::string& name) {
@@ -104,7 +113,7 @@ std::string preamble(const Slice& slice, const Outline& outline, const Session& 
         const std::optional<StandIn> stand_in = standard_stand_in(session, name);
         if (!stand_in) {
             const bool is_in_toolkit = name == "complex" || name == "tuple" || name == "optional" || name == "atomic";
-            reject(use.line == 0 ? SourceRange{} : sources.range_at(outline.files[use.file], {use.line, use.column}),
+            reject(range_of(use, outline, sources),
                    fmt::format("'std::{}' can't be used in device code", name) +
                        (is_in_toolkit ? fmt::format("; use 'cuda::std::{0}' from <cuda/std/{0}>", name) : ""));
         }
@@ -117,6 +126,10 @@ std::string preamble(const Slice& slice, const Outline& outline, const Session& 
 
     std::string text;
     const LibraryNeeds needs = library_needs(session, slice.names);
+    if (needs.headers.contains("thrust/complex.h")) {  // It needs the host's headers.
+        reject(first_use(slice, "complex", outline, sources),
+               "'thrust::complex' can't be used in device code; use 'cuda::std::complex' from <cuda/std/complex>");
+    }
     for (const std::string& header : needs.headers) text += "#include <" + header + ">\n";
     for (const std::string& declaration : needs.typedefs) text += declaration + "\n";
     if (!for_nvrtc.empty()) {
