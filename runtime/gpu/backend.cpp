@@ -152,7 +152,10 @@ std::optional<DeviceInfo> Device::find_gpu(std::optional<int> index) {
     const auto* driver = gpu::find_driver();
     if (!driver) return {};
     CUdevice device = 0;
-    const bool is_current = !index && driver->cuCtxGetDevice(&device) == CUDA_SUCCESS;
+    // Asked first because compute-sanitizer reports any call that fails.
+    CUcontext context = nullptr;
+    driver->cuCtxGetCurrent(&context);
+    const bool is_current = !index && context && driver->cuCtxGetDevice(&device) == CUDA_SUCCESS;
     if (!is_current && driver->cuDeviceGet(&device, index.value_or(0)) != CUDA_SUCCESS) return {};
     return gpu::query(device);
 }
