@@ -8,33 +8,54 @@
 namespace cgc::profiler {
 namespace {
 
-std::optional<uint32_t> find_node(const Record& record, const std::vector<ProfiledNode>& nodes, const NodeIds& ids) {
-    for (uint64_t id = record.cuda_node;; id = ids.originals.at(id)) {
-        if (const auto found = ids.indices.find(id); found != ids.indices.end()) return found->second;
-        if (!ids.originals.contains(id)) break;
+/// What a record shows of its node: the kind, and of a kernel the name in the module and the grid.
+using Signature = std::tuple<NodeInfo::Kind, std::string, std::array<int64_t, 3>>;
+
+Signature signature_of(const NodeRun& run) { return {run.kind, run.name, {run.grid[0], run.grid[1], run.grid[2]}}; }
+
+std::optional<uint32_t> node_by_id(uint64_t id, const NodeIds& ids) {
+    while (!ids.indices.contains(id) && ids.originals.contains(id)) id = ids.originals.at(id);
+    const auto found = ids.indices.find(id);
+    return found == ids.indices.end() ? std::nullopt : std::optional(found->second);
+}
+
+/// The driver gives some nodes numbers that nothing ties to the graph. Where as many unknown numbers as unmatched
+/// nodes share a signature, they pair up in the order in which they first ran.
+void match_by_signature(std::vector<NodeRun>& runs, const std::vector<ProfiledNode>& nodes, const NodeIds& ids) {
+    std::vector<bool> matched(nodes.size());
+    std::map<Signature, std::map<uint64_t, size_t>> positions;
+    for (const NodeRun& run : runs) {
+        if (run.node) {
+            matched[*run.node] = true;
+        } else {
+            auto& of_signature = positions[signature_of(run)];
+            of_signature.emplace(run.cuda_node, of_signature.size());
+        }
     }
-    std::optional<uint32_t> only;
-    for (const auto& [index, name] : ids.kernel_names) {
-        const std::array<int64_t, 3>& grid = nodes[index].info.grid;
-        if (name != record.run.name || !std::equal(grid.begin(), grid.end(), record.run.grid.begin())) continue;
-        if (only) return {};
-        only = index;
+    std::map<Signature, std::vector<uint32_t>> candidates;
+    for (const ProfiledNode& node : nodes) {
+        const NodeInfo& info = node.info;
+        if (matched[info.index]) continue;
+        const auto name = ids.kernel_names.find(info.index);
+        candidates[{info.kind, name == ids.kernel_names.end() ? "" : name->second, info.grid}].push_back(info.index);
     }
-    return only;
+    for (NodeRun& run : runs) {
+        if (run.node) continue;
+        const auto& numbers = positions[signature_of(run)];
+        const auto& indices = candidates[signature_of(run)];
+        if (numbers.size() == indices.size()) run.node = indices[numbers.at(run.cuda_node)];
+    }
 }
 
 }  // namespace
 
-std::vector<NodeRun> attribute(std::vector<Record> records, const std::vector<ProfiledNode>& nodes,
-                               const NodeIds& ids) {
-    std::sort(records.begin(), records.end(),
-              [](const Record& a, const Record& b) { return a.run.start_ns < b.run.start_ns; });
-    std::vector<NodeRun> runs;
-    runs.reserve(records.size());
-    for (const Record& record : records) {
-        NodeRun& run = runs.emplace_back(record.run);
-        run.start_ns -= records[0].run.start_ns;
-        run.node = find_node(record, nodes, ids);
+std::vector<NodeRun> attribute(std::vector<NodeRun> runs, const std::vector<ProfiledNode>& nodes, const NodeIds& ids) {
+    std::sort(runs.begin(), runs.end(), [](const NodeRun& a, const NodeRun& b) { return a.start_ns < b.start_ns; });
+    for (NodeRun& run : runs) run.node = node_by_id(run.cuda_node, ids);
+    match_by_signature(runs, nodes, ids);
+    const uint64_t origin = runs.empty() ? 0 : runs[0].start_ns;
+    for (NodeRun& run : runs) {
+        run.start_ns -= origin;
         const NodeInfo* node = run.node ? &nodes[*run.node].info : nullptr;
         if (node && node->kind != NodeInfo::Kind::extern_graph) {
             run.name = node->name;

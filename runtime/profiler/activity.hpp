@@ -7,11 +7,6 @@
 
 namespace cgc::profiler {
 
-struct Record {
-    NodeRun run;  ///< With the kernel's name in the module, and the GPU's own clock.
-    uint64_t cuda_node = 0;
-};
-
 /// What is known of the numbers that CUPTI gives to graph nodes.
 struct NodeIds {
     std::unordered_map<uint64_t, uint32_t> indices;
@@ -21,7 +16,8 @@ struct NodeIds {
     std::map<uint32_t, std::string> kernel_names;
 };
 
-/// Ties records to nodes, names them after the nodes, orders them and starts their clock at zero.
-std::vector<NodeRun> attribute(std::vector<Record> records, const std::vector<ProfiledNode>& nodes, const NodeIds& ids);
+/// Takes runs as CUPTI recorded them, with the names that kernels have in their modules and with its own clock.
+/// Ties them to nodes, names them after the nodes, orders them and starts their clock at zero.
+std::vector<NodeRun> attribute(std::vector<NodeRun> runs, const std::vector<ProfiledNode>& nodes, const NodeIds& ids);
 
 }  // namespace cgc::profiler

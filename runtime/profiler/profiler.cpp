@@ -27,7 +27,7 @@ constexpr CUpti_ActivityKind activity_kinds[] = {CUPTI_ACTIVITY_KIND_CONCURRENT_
 /// CUPTI's callbacks carry no pointer of ours, and come from any thread.
 struct Collected {
     std::mutex mutex;
-    std::vector<Record> records;
+    std::vector<NodeRun> records;
     std::unordered_map<uint64_t, uint64_t> originals;
     std::atomic<uint64_t> nodes_created = 0;
     std::atomic<uint64_t> lost = 0;
@@ -62,7 +62,8 @@ void add_record(const CUpti_Activity& any, Kind kind) {
                 .device = activity.deviceId,
                 .stream = activity.streamId,
                 .start_ns = activity.start,
-                .duration_ns = activity.end - activity.start};
+                .duration_ns = activity.end - activity.start,
+                .cuda_node = activity.graphNodeId};
     if constexpr (std::is_same_v<Activity, CUpti_ActivityKernel10>) {
         const auto extents = [](uint32_t x, uint32_t y, uint32_t z) { return std::array{x, y, z}; };
         run.name = activity.name ? activity.name : "";
@@ -74,7 +75,7 @@ void add_record(const CUpti_Activity& any, Kind kind) {
         run.local_bytes = activity.localMemoryPerThread;
     }
     const std::lock_guard lock(collected.mutex);
-    collected.records.push_back({std::move(run), activity.graphNodeId});
+    collected.records.push_back(std::move(run));
 }
 
 void CUPTIAPI on_buffer_wanted(uint8_t** buffer, size_t* bytes, size_t* most_records) {
@@ -105,7 +106,7 @@ void stop_recording() {
     for (const CUpti_ActivityKind kind : activity_kinds) CGC_SYMBOL(cupti_symbol, cuptiActivityDisable)(kind);
 }
 
-std::vector<Record> take_records() {
+std::vector<NodeRun> take_records() {
     CGC_CUPTI(cuptiActivityFlushAll, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     const std::lock_guard lock(collected.mutex);
     return std::exchange(collected.records, {});
@@ -187,14 +188,14 @@ Profile Profiler::profile(Graph& graph, const ProfileOptions& options, Stream st
     const format::Variant& variant = gpu::choose_variant(graph.program().image(), backend->info());
 
     const uint64_t nodes_before = collected.nodes_created;
-    std::vector<profiler::Record> records;
+    std::vector<NodeRun> records;
     collected.lost = 0;
     profiler::take_records();
     for (int launch = -std::max(options.warm_up_launches, 0); launch < options.launches; ++launch) {
         graph.launch(stream);
         graph.synchronize();
-        for (profiler::Record& record : profiler::take_records()) {
-            record.run.launch = launch;
+        for (NodeRun& record : profiler::take_records()) {
+            record.launch = launch;
             if (launch >= 0) records.push_back(std::move(record));
         }
     }

@@ -41,7 +41,8 @@ Json run_json(const Profile& profile, const NodeRun& run) {
             {"occupancy_percent", node ? or_null(node->occupancy) : Json()},
             {"gb_per_s", or_null(rate.gigabytes_per_second)},
             {"gb_per_s_is_estimate", rate.is_estimate},
-            {"compute_percent", node ? or_null(node->compute_percent) : Json()}};
+            {"compute_percent", node ? or_null(node->compute_percent) : Json()},
+            {"cuda_node", run.cuda_node}};
 }
 
 std::string csv_field(const Json& value) {

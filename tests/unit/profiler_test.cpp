@@ -40,17 +40,17 @@ cgc::Profile made_up_profile() {
         ids.indices[100 + index] = index;
         ids.originals[200 + index] = 100 + index;
     }
-    std::vector<cgc::profiler::Record> records;
+    std::vector<cgc::NodeRun> records;
     for (uint32_t launch = 0; launch < 2; ++launch) {
         const auto add = [&](uint32_t node, uint64_t start_us, uint64_t length_us) {
-            records.push_back({{.name = "kernel_" + std::to_string(node),
-                                .launch = launch,
-                                .start_ns = 1000 * (777 + 500 * launch + start_us),
-                                .duration_ns = 1000 * length_us,
-                                .grid = {1 << 30, 8, 1},
-                                .block = {256, 1, 1},
-                                .registers = 32},
-                               200 + node});
+            records.push_back({.name = "kernel_" + std::to_string(node),
+                               .launch = launch,
+                               .start_ns = 1000 * (777 + 500 * launch + start_us),
+                               .duration_ns = 1000 * length_us,
+                               .cuda_node = 200 + node,
+                               .grid = {1 << 30, 8, 1},
+                               .block = {256, 1, 1},
+                               .registers = 32});
         };
         add(6, 45, 5);
         add(0, 0, 2);
@@ -108,12 +108,31 @@ TEST_CASE("names stay text in every format of a profile", "[profiler]") {
 
 TEST_CASE("work that belongs to no node, or to an extern, keeps its own name", "[profiler]") {
     const std::vector<cgc::ProfiledNode> nodes{{.info = {0, -1, Kind::extern_graph, "gemm"}}};
-    const auto runs =
-        cgc::profiler::attribute({{{.name = "_Z4tileIfEvPT_"}, 1}, {{.kind = Kind::memcpy}, 2}}, nodes, {{{1, 0}}});
+    const auto runs = cgc::profiler::attribute(
+        {{.name = "_Z4tileIfEvPT_", .cuda_node = 1}, {.kind = Kind::memcpy, .start_ns = 5, .cuda_node = 2}}, nodes,
+        {{{1, 0}}});
     CHECK(runs[0].name == "gemm: tile");
     CHECK(runs[1].name == "memcpy");
     CHECK(!runs[1].node);
     CHECK_THAT(cgc::Profile{}.html(), ContainsSubstring("No kernel, copy or fill ran."));
+}
+
+TEST_CASE("runs of one kernel reach their nodes when CUPTI's numbers are unknown", "[profiler]") {
+    std::vector<cgc::ProfiledNode> nodes;
+    for (uint32_t index = 0; index < 3; ++index) nodes.push_back({.info = {.index = index, .name = "bump"}});
+    const cgc::profiler::NodeIds ids{.indices = {{10, 0}}, .kernel_names = {{0, "k"}, {1, "k"}, {2, "k"}}};
+    const auto nodes_of = [&](const std::vector<uint64_t>& numbers) {
+        std::vector<cgc::NodeRun> runs;
+        runs.reserve(numbers.size());
+        for (const uint64_t number : numbers)
+            runs.push_back({.name = "k", .start_ns = runs.size(), .cuda_node = number});
+        std::vector<int> indices;
+        for (const cgc::NodeRun& run : cgc::profiler::attribute(runs, nodes, ids))
+            indices.push_back(run.node.value_or(9));
+        return indices;
+    };
+    CHECK(nodes_of({10, 77, 55, 77, 55}) == std::vector{0, 1, 2, 1, 2});
+    CHECK(nodes_of({10, 77}) == std::vector{0, 9});  // Either branch may have been taken.
 }
 
 TEST_CASE("CUPTI's records reach the nodes of a device loop", "[profiler][gpu]") {
@@ -131,7 +150,7 @@ TEST_CASE("CUPTI's records reach the nodes of a device loop", "[profiler][gpu]")
     int outside = 0;
     int inside = 0;
     for (const cgc::NodeRun& run : profile.runs) {
-        INFO(run.name);
+        INFO(profile.csv());
         REQUIRE(run.node);
         if (run.name != "bump") continue;
         ++(profile.nodes[*run.node].info.parent < 0 ? outside : inside);

@@ -31,6 +31,7 @@ struct NodeRun {
     uint32_t stream = 0;
     uint64_t start_ns = 0;  ///< From the start of the first run.
     uint64_t duration_ns = 0;
+    uint64_t cuda_node = 0;  ///< CUPTI's number for the node of the executable graph.
 
     // Of a kernel.
     std::array<uint32_t, 3> grid{};
