@@ -89,8 +89,10 @@ constexpr auto code = node(Kind::code);
 constexpr auto name = node(Kind::name)[identifier];
 
 // The second argument completes "expected …".
+// NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name being declared.
 #define CGC_RULE(rule_name, description) \
     constexpr x3::rule<struct rule_name##_id> rule_name { description }
+// NOLINTEND(bugprone-macro-parentheses)
 
 // Types. These rules make no nodes, so they also serve to look ahead.
 CGC_RULE(qualified_name, "a name");

@@ -205,6 +205,8 @@ Value floating_function(Builder& builder, std::string_view name, ScalarType type
     return {type_of(type), {math(name.ends_with("abs") ? "fabs" : name)}};
 }
 
+bool is_dim3_or_uint3(const Type& type) { return type.spelling == "dim3" || type.spelling == "uint3"; }
+
 }  // namespace
 
 Value convert(Builder& builder, const Value& value, const TypeRef& type, SourceRange range, Conversion how) {
@@ -216,7 +218,7 @@ Value convert(Builder& builder, const Value& value, const TypeRef& type, SourceR
             return {type, value.leaves, {.read_only = value.shape.read_only}};
         if (is_null_constant(builder, value) || (is_cast && is_integer(from)))
             return {type, {exprs.convert(value.expr(), ScalarType::u64)}};
-    } else if (same_type(from, to)) {
+    } else if (same_type(from, to) || (is_dim3_or_uint3(from) && is_dim3_or_uint3(to))) {
         return {type, value.leaves};
     } else if (is_scalar(to) && is_scalar(from)) {
         if (is_cast || (!to.is_enum && !from.is_scoped_enum)) {
@@ -232,9 +234,6 @@ Value convert(Builder& builder, const Value& value, const TypeRef& type, SourceR
     } else if (to.spelling == "dim3" && is_arithmetic(from)) {
         const Expr one = exprs.integer(1, ScalarType::u32);
         return {type, {convert(builder, value, type_of(ScalarType::u32), range, Conversion::checked).expr(), one, one}};
-    } else if ((to.spelling == "dim3" && from.spelling == "uint3") ||
-               (to.spelling == "uint3" && from.spelling == "dim3")) {
-        return {type, value.leaves};
     } else if (is_cast && to.kind == Type::Kind::void_type) {
         return {type};
     }

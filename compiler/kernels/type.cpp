@@ -64,7 +64,7 @@ TypeRef pointer_to(TypeRef element, bool is_const) {
                                              .points_to_const = is_const});
 }
 
-TypeRef array_of(TypeRef element, uint64_t count) {
+TypeRef array_of(const TypeRef& element, uint64_t count) {
     // Units and device sources define the alias `cgc_type<T>`, which lets a name or a star follow.
     return std::make_shared<const Type>(
         Type{.kind = Type::Kind::array,

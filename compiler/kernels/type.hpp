@@ -56,7 +56,7 @@ struct Leaf {
 TypeRef void_type();
 TypeRef scalar_type(format::ScalarType scalar);
 TypeRef pointer_to(TypeRef element, bool is_const = false);
-TypeRef array_of(TypeRef element, uint64_t count);
+TypeRef array_of(const TypeRef& element, uint64_t count);
 
 /// Every scalar of a type, in address order. Opaque records are cut into unsigned words of their alignment.
 std::vector<Leaf> leaves(const Type& type);

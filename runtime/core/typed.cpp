@@ -5,7 +5,7 @@
 
 namespace cgc {
 
-const Program& TypedGraph::matching(const Program& program, std::initializer_list<Declared> parameters) {
+Program TypedGraph::matching(const Program& program, std::initializer_list<Declared> parameters) {
     const auto same = [](const Declared& wanted, const Parameter& found) {
         return wanted.name == found.name && wanted.kind == found.kind && core::compatible(wanted.type, found.type);
     };

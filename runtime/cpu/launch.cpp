@@ -51,7 +51,7 @@ std::string describe(const format::Node& node) {
 std::string diagnostic(const Site& site, const char* severity, const std::string& message) {
     if (site.line == 0) return fmt::format("{}: {}", severity, message);
     const uint32_t column = std::max(site.column, 1U);
-    const std::string head = fmt::format("{}:{}:{}: {}: {}", site.file, site.line, column, severity, message);
+    std::string head = fmt::format("{}:{}:{}: {}: {}", site.file, site.line, column, severity, message);
     std::ifstream file(site.file);
     std::string line;
     for (uint32_t i = 0; i < site.line; ++i) std::getline(file, line);

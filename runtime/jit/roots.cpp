@@ -59,7 +59,7 @@ Roots::Roots(const format::Request& request) : spellings_(request.include_direct
 }
 
 std::string Roots::portable(const std::string& path) const {
-    const std::string absolute = tidy_absolute(path);
+    std::string absolute = tidy_absolute(path);
     // The compiler marks a path that the user's text gave in full, which doesn't move with the project.
     for (size_t i = 0; i < folders_.size() && !path.starts_with("/./"); ++i) {
         if (absolute.starts_with(folders_[i])) return std::to_string(i) + "/" + absolute.substr(folders_[i].size());

@@ -25,7 +25,7 @@ std::string variable(const char* name) {
 }
 
 fs::path cache_root() {
-    if (const std::string folder = variable("CGC_CACHE_DIR"); !folder.empty()) return folder;
+    if (std::string folder = variable("CGC_CACHE_DIR"); !folder.empty()) return folder;
     if (const std::string folder = variable("XDG_CACHE_HOME"); !folder.empty()) return folder + "/cgc";
     if (const std::string folder = variable("HOME"); !folder.empty()) return folder + "/.cache/cgc";
     return {};

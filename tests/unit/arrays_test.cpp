@@ -42,7 +42,8 @@ TEST_CASE("every spelling of a .npy file gives the same array", "[arrays]") {
     const Scratch folder;
     ArrayFile array("x", folder.write("é x.NPY", file), int16);
     CHECK(array.shape({std::nullopt, std::nullopt}) == Shape{2, 3});
-    CHECK(values(std::move(array).take({2, 3})) == std::vector<double>{1, 2, 3, 4, 5, 256});
+    const auto taken = std::move(array).take({2, 3});
+    CHECK(values(taken) == std::vector<double>{1, 2, 3, 4, 5, 256});
 }
 
 TEST_CASE("vector types read from lanes or complex numbers, and structs from records", "[arrays]") {

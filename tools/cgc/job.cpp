@@ -144,6 +144,7 @@ void Job::infer_sizes(const std::vector<DeclaredParameter>& signature) {
         const auto file = input_files_.find(array.name);
         if (file == input_files_.end()) continue;
         std::vector<std::optional<int64_t>> known;
+        known.reserve(array.extents.size());
         for (const std::string& size : array.extents) {
             known.push_back(request_.values.contains(size) ? parse_number<int64_t>(request_.values[size])
                                                            : std::nullopt);

@@ -37,7 +37,7 @@ std::string header_for(const Session& session, const clang::Decl& declaration) {
     std::string header;
     for (auto at = files.getExpansionLoc(declaration.getLocation()); at.isValid();
          at = files.getIncludeLoc(files.getFileID(at))) {
-        const std::string name = session.toolkit_name(files.getFileID(at));
+        std::string name = session.toolkit_name(files.getFileID(at));
         if (name.empty()) return files.getFilename(at).contains("__clang_cuda") ? "" : header;
         // These stand alone, and what includes them is often host code: <cub/cub.cuh>, <cublas_v2.h>.
         if (name.starts_with("cub/") || name.starts_with("thrust/") || header.starts_with("cuda/") ||

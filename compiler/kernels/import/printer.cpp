@@ -13,7 +13,7 @@ std::string escape_identifier(const std::string& name) {
     std::wstring letters;
     if (llvm::isASCII(name) || !llvm::ConvertUTF8toWide(name, letters)) return name;
     std::string escaped;
-    for (const uint32_t letter : letters) {
+    for (const wchar_t letter : letters) {
         escaped +=
             letter < 0x80 ? std::string(1, static_cast<char>(letter)) : "\\U" + llvm::utohexstr(letter, false, 8);
     }

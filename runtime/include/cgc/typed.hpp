@@ -45,7 +45,7 @@ protected:
     using Graph::Graph;
 
     /// Throws unless the program has the parameters that the header was made for. Its sizes may differ.
-    static const Program& matching(const Program& program, std::initializer_list<Declared> parameters);
+    static Program matching(const Program& program, std::initializer_list<Declared> parameters);
 
     template <class T>
     void set_or_unset(std::string_view name, const std::optional<T>& value) {
