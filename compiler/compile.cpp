@@ -11,6 +11,7 @@
 #include "compiler/emit/lower.hpp"
 #include "compiler/emit/nvrtc.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compiler/report/report.hpp"
 
 namespace cgc {
 namespace {
@@ -81,6 +82,9 @@ format::Compilation compile_for(const format::Request& request, const Architectu
 
         result.image = emit::lower_signature(graph);
         result.image.variants.push_back(std::move(variant));
+        using Report = format::Request::Report;
+        if (request.report == Report::explanation) result.report = report::explain(graph, request.level, sources);
+        if (request.report == Report::dot) result.report = report::dot(graph, request.level, sources);
         result.statistics = graph.statistics;
         result.files = files;
         result.consulted = sources.consulted();

@@ -152,6 +152,15 @@ void Builder::stabilise(std::span<Expr> values) {
     if (!assign.stores.empty()) emit(std::move(assign), "assign");
 }
 
+void Builder::name_slots(std::span<const Expr> values, std::string_view name) {
+    for (const Expr value : values) {
+        const ir::ExprNode node = exprs[value];
+        if (node.op != Op::load || !is_slot(node.operands[0])) continue;
+        std::string& current = graph.buffers[exprs[node.operands[0]].index].name;
+        if (current == "value" || current == "reduce") current = name;
+    }
+}
+
 Expr Builder::stabilise_condition(Expr condition, ir::Assign& assign) {
     if (is_stable(condition)) return condition;
     const Expr certain = exprs.logical_not(implied_at_launch(condition, false));

@@ -117,6 +117,8 @@ public:
     /// A stable expression with the value that `value` has when `assign` runs.
     Expr stabilise(Expr value, ir::Assign& assign);
     void stabilise(std::span<Expr> values);
+    /// Gives a variable's name to the slots that hold exactly its values and have no variable's name yet.
+    void name_slots(std::span<const Expr> values, std::string_view name);
     /// Like `stabilise`, but what the launch decides of the condition stays known at launch.
     Expr stabilise_condition(Expr condition, ir::Assign& assign);
     /// A select that keeps a pointer's buffer where both sides have the same.

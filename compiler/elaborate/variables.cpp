@@ -56,8 +56,10 @@ void Variables::declare(Variable variable, Expr address) {
 void Variables::declare(Variable variable, Value value) {
     variable.type = value.type;
     variable.shape = value.shape;
+    const std::string_view name = variable.name->text;
     declare(std::move(variable));
     builder_.stabilise(value.leaves);
+    builder_.name_slots(value.leaves, name);
     std::ranges::copy(value.leaves, cells.end() - static_cast<ptrdiff_t>(value.leaves.size()));
 }
 
@@ -239,6 +241,7 @@ void Variables::write(const Place& place, Value value, SourceRange range) {
         }
     }
     builder_.stabilise(updated);
+    builder_.name_slots(updated, variable.name->text);
     const Expr* next = updated.data();
     for (const Place::Choice& choice : choices) {
         std::copy_n(next, value.leaves.size(), cells.data() + variable.cell + 1 + choice.leaf);

@@ -235,6 +235,7 @@ struct Graph {
     Region body;
 
     bool is_scheduled = false;
+    std::vector<Origin> removed;  ///< Work whose results nothing reads, from last to first.
     std::map<std::string, uint64_t> statistics;
 };
 

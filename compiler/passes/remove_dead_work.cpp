@@ -27,6 +27,7 @@ void sweep(Graph& graph, Region& region, std::vector<bool>& is_read) {
         } else if (node->origin.marks.empty() && std::ranges::none_of(node->effects, matters) &&
                    !(launch && launch->footprint->has_other_effects)) {
             ++graph.statistics["dead nodes removed"];
+            graph.removed.push_back(node->origin);
             continue;
         }
         note_reads(*node);

@@ -136,6 +136,7 @@ private:
                 const Interval range = evaluator.facts.bounds(*offset) + Interval{0, access.size};
                 touch.begin = static_cast<uint64_t>(std::clamp<Wide>(range.low, 0, bytes));
                 touch.end = static_cast<uint64_t>(std::clamp<Wide>(range.high, 0, bytes));
+                touch.has_offset = true;
                 touch.may_stray = !Interval{0, bytes}.contains(range);
                 touch.per_block = place(evaluator, *offset, block_number(), access.size);
             }

@@ -51,6 +51,7 @@ struct Touch {
     uint64_t end = UINT64_MAX;
     const Access* access = nullptr;
     bool is_only_target = false;  ///< The access can go to no other buffer.
+    bool has_offset = false;      ///< Its address is known as a sum of terms, and not only by its buffer.
     bool may_stray = false;       ///< Its addresses aren't known to stay within the buffer.
 
     std::optional<Placement> per_element;
