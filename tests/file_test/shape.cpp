@@ -107,6 +107,7 @@ void check_graph(const Directive& directive, FlatGraph& graph) {
     bool holds = true;
     if (directive.word == "names") {
         std::vector<std::string> names;
+        names.reserve(graph.nodes.size());
         for (const format::Node* node : graph.nodes) names.push_back(node->name);
         std::vector<std::string> expected = split(directive.text, ",");
         std::ranges::transform(expected, expected.begin(), unquote);

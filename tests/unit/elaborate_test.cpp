@@ -47,7 +47,7 @@ TEST_CASE("a diagnostic shows its line, its range and its notes", "[elaborate]")
 TEST_CASE("files as editors save them elaborate like clean ones", "[elaborate]") {
     const test::Scratch scratch;
     for (const std::string line_end : {"\n", "\r\n", "\r"}) {
-        scratch.write("noyau é.cu", "\xef\xbb\xbf#define BLOCK \\" + line_end + " 64 // \xe9" + line_end);
+        scratch.write("noyau é.cu", fmt::format("\xef\xbb\xbf#define BLOCK \\{0} 64 // \xe9{0}", line_end));
         const std::string text = fmt::format(
             "\xef\xbb\xbf// caf\xe9 {1}{0}import \"noyau é.cu\";{0}cuda {{{0}#define GRID 3{0}}}{0}kernel k() {{ // "
             "\xff{0}}}{0}"

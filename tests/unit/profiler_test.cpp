@@ -118,8 +118,8 @@ TEST_CASE("work that belongs to no node, or to an extern, keeps its own name", "
 }
 
 TEST_CASE("runs of one kernel reach their nodes when CUPTI's numbers are unknown", "[profiler]") {
-    std::vector<cgc::ProfiledNode> nodes;
-    for (uint32_t index = 0; index < 3; ++index) nodes.push_back({.info = {.index = index, .name = "bump"}});
+    std::vector<cgc::ProfiledNode> nodes(3);
+    for (uint32_t index = 0; index < 3; ++index) nodes[index].info = {.index = index, .name = "bump"};
     const cgc::profiler::NodeIds ids{.indices = {{10, 0}}, .kernel_names = {{0, "k"}, {1, "k"}, {2, "k"}}};
     const auto nodes_of = [&](const std::vector<uint64_t>& numbers) {
         std::vector<cgc::NodeRun> runs;

@@ -314,7 +314,7 @@ Linear Evaluator::bitwise(const Term& node) {
 Linear Evaluator::choice(const Term& node) {
     const auto [truth, if_true, if_false] = node.operands;
     if (const std::optional<bool> decided = decide(truth)) return value(*decided ? if_true : if_false);
-    const Linear a = value(if_true), b = value(if_false);
+    Linear a = value(if_true), b = value(if_false);
     if (a == b) return a;
     Linear shared;
     for (const auto& [atom, factor] : a.terms) {
@@ -333,7 +333,7 @@ Linear Evaluator::choice(const Term& node) {
 Linear Evaluator::counter(TermId id) {
     const Term& node = term(id);
     if (loop_being_bounded_ == node.value) return fresh(Interval::of_bits(node.bits, true));
-    const Linear start = value(node.operands[0]);
+    Linear start = value(node.operands[0]);
     if (first_trips_) return start;
     const Binding::LoopBounds& bounds = loop_bounds(node.value);
     const auto [trip, is_new] = trips_.try_emplace(node.value);

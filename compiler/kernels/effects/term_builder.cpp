@@ -308,12 +308,10 @@ TermId TermBuilder::condition_from_parent(const llvm::BasicBlock* block) {
     const llvm::Loop* loop = loops_.getLoopFor(parent);
     const bool stays_in_loop = !loop || loop->contains(block);
     std::optional<TermId> any;
-    if (is_irreducible_) {
-        any = unknown(1);
-    } else if ((!loop && post_dominators_.dominates(block, parent)) ||
-               (!stays_in_loop && loop->getUniqueExitBlock() == block)) {
+    if (!is_irreducible_ && ((!loop && post_dominators_.dominates(block, parent)) ||
+                             (!stays_in_loop && loop->getUniqueExitBlock() == block))) {
         any = always_;
-    } else if (!stays_in_loop) {
+    } else if (is_irreducible_ || !stays_in_loop) {
         any = unknown(1);
     } else {
         for (const llvm::BasicBlock* from : llvm::predecessors(block)) {
@@ -345,9 +343,9 @@ Provenance TermBuilder::provenance(const llvm::Value* pointer) const {
         const llvm::Value* value = pending.pop_back_val();
         if (!seen.insert(value).second) continue;
         const auto* load = dyn_cast<llvm::LoadInst>(value);
-        if (value->getType()->isPointerTy() && value->getType()->getPointerAddressSpace() == shared_address_space) {
-            has_root = result.may_be_private = true;
-        } else if (isa<llvm::AllocaInst>(value) || as_marker(value, argument_marker)) {
+        const bool is_shared =
+            value->getType()->isPointerTy() && value->getType()->getPointerAddressSpace() == shared_address_space;
+        if (is_shared || isa<llvm::AllocaInst>(value) || as_marker(value, argument_marker)) {
             has_root = result.may_be_private = true;
         } else if (const auto* variable = dyn_cast<llvm::GlobalVariable>(value)) {
             const auto named = names_.find(variable);

@@ -38,7 +38,8 @@ public:
     std::vector<T> values(const std::string& name) {
         const Array array = download(name);
         const auto* first = reinterpret_cast<const T*>(array.bytes.data());
-        return {first, first + array.bytes.size() / sizeof(T)};
+        const size_t count = array.bytes.size() / sizeof(T);
+        return {first, first + count};
     }
 
     /// Throws Error if anything was written next to an array.
