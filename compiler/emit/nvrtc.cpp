@@ -30,7 +30,7 @@ void* library() {
     return handle;
 }
 
-#define CGC_NVRTC(function) reinterpret_cast<decltype(&function)>(dlsym(library(), #function))
+#define CGC_NVRTC(function) reinterpret_cast<decltype(&(function))>(dlsym(library(), #function))
 
 void check(nvrtcResult result) {
     if (result != NVRTC_SUCCESS)
