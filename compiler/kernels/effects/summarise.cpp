@@ -67,6 +67,12 @@ void prepare_for_inlining(llvm::Module& module) {
         function.setComdat(nullptr);
         function.setLinkage(llvm::GlobalValue::InternalLinkage);
     }
+    // Clang takes it that nothing outside can change a variable with internal linkage, but the graph can.
+    for (llvm::Instruction& instruction : llvm::instructions(module.getFunction("cgc_variables"))) {
+        if (const llvm::CallInst* call = as_marker(&instruction, "cgc_variable"))
+            llvm::cast<llvm::GlobalVariable>(call->getArgOperand(1)->stripPointerCasts())
+                ->setExternallyInitialized(true);
+    }
     for (llvm::GlobalVariable& variable : module.globals()) {
         // The graph may copy into a variable that no kernel writes, so its initialiser says nothing.
         if (variable.isExternallyInitialized()) variable.setConstant(false);
