@@ -51,6 +51,7 @@ private:
         std::string first;
         std::string last;
         std::string cluster;
+        size_t ranks = 1;  ///< From `first` down to `last`.
     };
 
     void say(std::string_view line) { text_ += fmt::format("{:{}}{}\n", "", 2 * depth_, line); }
@@ -121,20 +122,32 @@ private:
             if (conditional.is_loop || bodies[1].nodes.empty()) return draw(bodies[0].nodes);
             const Figure taken = draw_cluster(nullptr, "then", [&] { return draw(bodies[0].nodes); });
             const Figure other = draw_cluster(nullptr, "else", [&] { return draw(bodies[1].nodes); });
-            return bodies[0].nodes.size() >= bodies[1].nodes.size() ? taken : other;
+            return taken.ranks >= other.ranks ? taken : other;
         });
     }
 
     Figure draw(const std::vector<Node>& nodes) {
         std::vector<Figure> figures;
+        std::vector<size_t> bottoms;
         for (const Node& node : nodes) {
-            figures.push_back(draw(node));
+            const Figure figure = draw(node);
+            size_t top = 0;
             // The steps of a resident kernel run in order, and have no edges.
-            if (!numbering_.number(node) && figures.size() > 1) join(figures.end()[-2], figures.back(), "style=dotted");
-            for (const format::Dependency& edge : node.dependencies)
-                join(figures[edge.node], figures.back(), edge_style(nodes[edge.node], node, edge));
+            if (!numbering_.number(node) && !figures.empty()) {
+                join(figures.back(), figure, "style=dotted");
+                top = bottoms.back();
+            }
+            for (const format::Dependency& edge : node.dependencies) {
+                join(figures[edge.node], figure, edge_style(nodes[edge.node], node, edge));
+                top = std::max(top, bottoms[edge.node]);
+            }
+            figures.push_back(figure);
+            bottoms.push_back(top + figure.ranks);
         }
-        if (!figures.empty()) return {figures.front().first, figures.back().last};
+        if (!figures.empty()) {
+            const auto lowest = std::ranges::max_element(bottoms);
+            return {figures.front().first, figures[lowest - bottoms.begin()].last, "", *lowest};
+        }
         const std::string id = new_id(nullptr);
         say(id + R"( [label="nothing", shape=plain, style=""];)");
         return {id, id};

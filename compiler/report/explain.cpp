@@ -41,7 +41,8 @@ std::string assumption(const Graph& graph, const kernels::Touch& touch) {
     const char* verb = access.writes ? "write" : "read";
     const std::string target = touch.buffer ? "all of " + graph.buffers[*touch.buffer].name
                                             : "any argument, variable or buffer whose address was stored";
-    if (!access.is_certain) return fmt::format("the code{} can't be analysed, so it may {} {}", where, verb, target);
+    if (!access.is_certain && !touch.has_offset)
+        return fmt::format("the code{} can't be analysed, so it may {} {}", where, verb, target);
     if (!touch.buffer) return fmt::format("the pointer{} can't be traced, so it may {} {}", where, verb, target);
     if (!touch.is_only_target)
         return fmt::format("the pointer{} has several targets, so it may {} {}", where, verb, target);
@@ -259,6 +260,7 @@ private:
         for (const Buffer& buffer : graph_.buffers) {
             const std::optional<BufferKind> arena = arena_of(buffer);
             if (arena && buffer.offset) ends[*arena] = std::max(ends[*arena], *buffer.offset + buffer.bytes);
+            if (buffer.kind == BufferKind::slot && buffer.offset) unshared += buffer.bytes;
             if (buffer.kind != BufferKind::temporary || buffer.bytes == 0) continue;
             const bool is_declared = buffer.declaration.file != 0;
             unshared += is_declared || buffer.offset ? buffer.bytes : 0;
