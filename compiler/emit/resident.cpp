@@ -1,10 +1,13 @@
 // Every thread works out the scalar statements for itself and keeps the slots in registers, so that all take the
 // same branches without talking. A barrier stands wherever a step conflicts with one since the last barrier.
+#include <utility>
+
 #include "compiler/emit/composites.hpp"
 #include "compiler/emit/steps.hpp"
 #include "compiler/ir/order.hpp"
 #include "compiler/ir/pointers.hpp"
 #include "compiler/ir/walk.hpp"
+#include "compiler/kernels/effects/footprint.hpp"
 #include "compiler/passes/costs.hpp"
 
 namespace cgc::emit {
@@ -19,7 +22,8 @@ public:
     ResidentWriter(Code& code, const Resident& resident) : code_(code), graph_(code.graph), resident_(resident) {}
 
     void write() {
-        const std::map<BufferId, ScalarType> slots = find_slots();
+        declare_decisions();
+        const std::map<BufferId, ScalarType> slots = find_registers();
         for (const auto& [slot, type] : slots) {
             const std::string name = fmt::format("cgc_slot{}", code_.registers.size());
             code_.line("{} {} = {};", code_.type(type), name,
@@ -28,33 +32,68 @@ public:
         }
         write_steps(resident_.steps);
         if (slots.empty()) return;
+        // Other threads may still be reading what is about to be stored.
         if (!has_met_) barrier();
+        const std::map<BufferId, std::string> names = std::exchange(code_.registers, {});
         code_.line("if (blockIdx.x == 0 && threadIdx.x == 0) {{");
         for (const auto& [slot, type] : slots)
-            code_.line("*({}*){} = {};", code_.type(type), code_.pointer(graph_.exprs.address(slot)),
-                       code_.registers[slot]);
+            code_.line("*({}*){} = {};", code_.type(type), code_.pointer(graph_.exprs.address(slot)), names.at(slot));
         code_.line("}}");
     }
 
 private:
-    /// Declares the decisions that are taken here, and gives the slots that are written here.
-    std::map<BufferId, ScalarType> find_slots() {
-        std::map<BufferId, ScalarType> slots;
+    void declare_decisions() {
         for_each_node(resident_.steps, [&](const Node& node) {
-            if (const auto* assign = std::get_if<Assign>(&node.work)) {
-                for (const auto& [pointer, value] : assign->stores) {
-                    if (const std::optional<BufferId> slot = slot_at(graph_, pointer))
-                        slots[*slot] = graph_.exprs.type(value);
-                }
-            } else if (const auto* launch = std::get_if<Launch>(&node.work); launch && launch->reduction) {
-                slots[launch->reduction->result] = launch->reduction->type;
-            } else if (const auto* conditional = std::get_if<Conditional>(&node.work)) {
+            if (const auto* conditional = std::get_if<Conditional>(&node.work)) {
                 const std::string name = fmt::format("cgc_decision{}", decisions_.size());
                 code_.line("bool {} = false;", name);
                 decisions_[conditional->condition] = name;
             }
         });
-        return slots;
+    }
+
+    /// The buffer that a pointer is the start of, if a value of `type` fills it and only this graph can reach it.
+    std::optional<BufferId> scalar_at(Expr pointer, ScalarType type) const {
+        const ExprNode place = graph_.exprs[pointer];
+        if (place.op != Op::address) return std::nullopt;
+        const Buffer& buffer = graph_.buffers[place.index];
+        const bool is_variable = buffer.kind == BufferKind::temporary && !buffer.escapes && std::cmp_equal(buffer.bytes, format::size_of(type));
+        return buffer.kind == BufferKind::slot || is_variable ? std::optional(place.index) : std::nullopt;
+    }
+
+    /// The slots that are written here, and the variables that scalar statements write and kernels only read.
+    std::map<BufferId, ScalarType> find_registers() {
+        std::map<BufferId, ScalarType> found;
+        std::map<BufferId, ScalarType> types;
+        std::set<BufferId> refused;
+        const Pointers pointers(graph_);
+        const auto use = [&](Expr pointer, ScalarType type, bool writes) {
+            const std::optional<BufferId> scalar = scalar_at(pointer, type);
+            if (scalar && writes) found[*scalar] = type;
+            if (scalar && types.try_emplace(*scalar, type).first->second == type) return;
+            for (const BufferId buffer : pointers.targets(pointer).buffers) refused.insert(buffer);
+        };
+        for_each_node(resident_.steps, [&](const Node& node) {
+            for_each_operand(node, [&](Expr operand) {
+                for (const Expr load : graph_.exprs.find(operand, Op::load)) use(graph_.exprs[load].operands[0], graph_.exprs.type(load), false);
+            });
+            if (const auto* assign = std::get_if<Assign>(&node.work)) {
+                for (const auto& [pointer, value] : assign->stores) use(pointer, graph_.exprs.type(value), true);
+            } else if (std::holds_alternative<Fill>(node.work)) {
+                for (const Effect& effect : node.effects) refused.insert(effect.buffer);
+            } else if (const auto* launch = std::get_if<Launch>(&node.work)) {
+                if (launch->reduction) found[launch->reduction->result] = launch->reduction->type;
+                for (const kernels::Touch& touch : launch->footprint->touches) {
+                    if (touch.buffer && (touch.access->writes || !touch.access->is_plain)) refused.insert(*touch.buffer);
+                }
+                for_each_operand(node, [&](Expr operand) {
+                    if (graph_.exprs.split(operand)) return;
+                    for (const BufferId buffer : pointers.targets(operand).buffers) refused.insert(buffer);
+                });
+            }
+        });
+        std::erase_if(found, [&](const auto& entry) { return refused.contains(entry.first) && graph_.buffers[entry.first].kind != BufferKind::slot; });
+        return found;
     }
 
     void barrier() {
@@ -70,7 +109,7 @@ private:
     Effects in_memory(Effects effects) const {
         std::erase_if(effects, [&](const Effect& effect) {
             const Buffer& buffer = graph_.buffers[effect.buffer];
-            return buffer.kind == BufferKind::slot || (buffer.kind == BufferKind::token && buffer.is_condition);
+            return code_.registers.contains(effect.buffer) || buffer.is_condition;
         });
         return effects;
     }
@@ -153,8 +192,8 @@ private:
         }
         constexpr std::string_view by_one = "if (blockIdx.x == 0 && threadIdx.x == 0) ";
         for (size_t i = 0; i < assign.stores.size(); ++i) {
-            if (const std::optional<BufferId> slot = slot_at(graph_, assign.stores[i].pointer)) {
-                code_.line("{} = cgc_value{};", code_.registers[*slot], i);
+            if (const ExprNode place = graph_.exprs[assign.stores[i].pointer]; place.op == Op::address && code_.registers.contains(place.index)) {
+                code_.line("{} = cgc_value{};", code_.registers[place.index], i);
             } else {
                 code_.line("{}{}", by_one, store_statement(code_, assign, i));
             }

@@ -291,10 +291,32 @@ void write_launch(Code& code, const Launch& launch, const std::string& linear_bl
 void write_block(Code& code, const Node& node, const std::string& linear_block) {
     const auto* fused = std::get_if<Blockwise>(&node.work);
     if (!fused) return write_launch(code, std::get<Launch>(node.work), linear_block);
+    const auto& shape = std::get<Launch>(fused->parts.front().work);
+    if (!fused->tiles.empty()) {
+        const bool is_own = linear_block.empty();
+        code.line("const long cgc_tile = {};", is_own ? "blockIdx.x + (long)gridDim.x * (blockIdx.y + (long)gridDim.y * blockIdx.z)" : linear_block);
+        code.line("const unsigned cgc_thread = {};", is_own && shape.block[1] * shape.block[2] > 1 ? "threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)" : "threadIdx.x");
+    }
+    std::vector<std::string> copies;
+    for (size_t i = 0; i < fused->tiles.size(); ++i) {
+        const Blockwise::Tile& tile = fused->tiles[i];
+        const std::string start = fmt::format("({} + cgc_tile * {})", code.value(code.graph.exprs.integer(tile.offset)), tile.stride);
+        code.line("__shared__ __align__(16) char cgc_tile{}[{}];", i, tile.bytes);
+        if (tile.word != 0) {
+            const std::string memory = code.pointer(code.graph.exprs.address(tile.buffer)) + " + " + start;
+            const std::string copy = fmt::format("cgc_support::copy_tile<{}, {}, {}>(cgc_thread, ", word_of(tile.word), tile.bytes, shape.block[0] * shape.block[1] * shape.block[2]);
+            code.line("{}cgc_tile{}, {});", copy, i, memory);
+            copies.push_back(fmt::format("{}{}, cgc_tile{});", copy, memory, i));
+        }
+        code.tiles[tile.buffer] = fmt::format("(cgc_tile{} - {})", i, start);
+    }
     for (const Node& part : fused->parts) {
-        if (&part != &fused->parts.front()) code.line("__syncthreads();");
+        if (&part != &fused->parts.front() || !copies.empty()) code.line("__syncthreads();");
         write_launch(code, std::get<Launch>(part.work), linear_block);
     }
+    if (!copies.empty()) code.line("__syncthreads();");
+    for (const std::string& copy : copies) code.add_line(copy);
+    code.tiles.clear();
 }
 
 void write_operands(Code& code, const Assign& assign) {

@@ -32,6 +32,10 @@ template <class Word, int Bytes> CGC_INLINE void store(char* to, const char (&la
     }
 }
 
+template <class Word, int Bytes, int Threads> CGC_INLINE void copy_tile(unsigned thread, char* to, const char* from) {
+    for (unsigned i = thread; i < Bytes / sizeof(Word); i += Threads) ((Word*)to)[i] = ((const Word*)from)[i];
+}
+
 struct Add { template <class T> CGC_INLINE T operator()(T a, T b) const { return a + b; } };
 struct Multiply { template <class T> CGC_INLINE T operator()(T a, T b) const { return a * b; } };
 struct Min {

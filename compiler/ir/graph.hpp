@@ -175,7 +175,17 @@ struct Elementwise {
 
 /// Launches of one shape in which each block uses only its own data, as one kernel with barriers between them.
 struct Blockwise {
+    /// The `bytes` of a buffer from `offset + stride * block`, which the parts use in shared memory.
+    struct Tile {
+        BufferId buffer = 0;
+        int64_t offset = 0;
+        int64_t stride = 0;
+        uint32_t bytes = 0;
+        uint32_t word = 0;  ///< The bytes that a thread copies in and out at a time; 0 if it needs no other memory.
+    };
+
     std::vector<Node> parts;  ///< Each a Launch.
+    std::vector<Tile> tiles;
 };
 
 /// Nodes that don't depend on each other, as one kernel in which each has its own blocks.

@@ -17,6 +17,9 @@ uint64_t bytes_moved(const Graph& graph, const Node& node) {
 
 void SharedMemory::add(const Graph& graph, const Node& node) {
     for_each_within(node, [&](const Node& inner) {
+        if (const auto* group = std::get_if<Blockwise>(&inner.work)) {
+            for (const Blockwise::Tile& tile : group->tiles) static_bytes_ += tile.bytes;
+        }
         const auto* launch = std::get_if<Launch>(&inner.work);
         if (!launch) return;
         dynamic_bytes_ = std::max(dynamic_bytes_, launch->shared_bytes);

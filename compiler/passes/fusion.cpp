@@ -109,8 +109,10 @@ bool can_move_blocks(const Graph& graph, const Node& node) {
     bool can_move = true;
     for_each_within(node, [&](const Node& inner) {
         const auto* launch = std::get_if<Launch>(&inner.work);
-        can_move &=
-            !launch || (can_share_blocks(graph, *launch) && !graph.kernels[launch->kernel].summary->reads_real_indices);
+        if (!launch) return;
+        // The real threadIdx stays right where the block was one-dimensional already.
+        const kernels::Summary& summary = *graph.kernels[launch->kernel].summary;
+        can_move &= can_share_blocks(graph, *launch) && !summary.reads_real_block && (!summary.reads_real_indices || launch->block[1] * launch->block[2] == 1);
     });
     return can_move;
 }

@@ -213,6 +213,7 @@ private:
         Needs needs;
         double best_cost = 0;
         for (const Node& step : steps) add_needs(needs, step);
+        if (knob("DEBUG", 0)) fprintf(stderr, "possible %d fit %d\n", needs.is_possible, needs.fit());
         if (!needs.fit()) return false;
         for (const Node& step : steps) best_cost += cost_as_node(step);
 
@@ -222,6 +223,7 @@ private:
             double cost = node_microseconds;
             for (const Node& step : steps) cost += cost_inside(step, team);
             if (!only_block && knob("TEAM", -1) >= 0) cost = knob("TEAM", -1) == number++ ? 0 : INFINITY;
+            if (knob("DEBUG", 0)) fprintf(stderr, "team %d x %d: %f against %f\n", team.blocks, team.threads, cost, best_cost);
             if (cost >= best_cost) continue;
             best = team;
             best_cost = cost;

@@ -21,6 +21,7 @@ void optimise(ir::Graph& graph, const Options& options, Sources& sources, Diagno
     run("shape_elementwise", shape_elementwise);
     if (rewrites) {
         run("fuse_blocks", fuse_blocks);
+        run("assign_tiles", assign_tiles);
         // Before batching, since a batch can't be a step; chains after it, since a batch is quicker than a chain.
         run("keep_loops_resident", keep_loops_resident);
         run("batch_siblings", batch_siblings);

@@ -42,6 +42,9 @@ void shape_elementwise(ir::Graph& graph, const Options& options);
 /// Joins launches of one shape in which each block uses only its own data, with a barrier between them.
 void fuse_blocks(ir::Graph& graph, const Options& options);
 
+/// Moves what the parts of such a kernel pass to each other into shared memory.
+void assign_tiles(ir::Graph& graph, const Options& options);
+
 /// Turns device loops and branches into one kernel each, on a block, a cluster or a grid, where that is quicker.
 void keep_loops_resident(ir::Graph& graph, const Options& options);
 

@@ -37,7 +37,11 @@ std::vector<Fork> TermBuilder::forks_around(const llvm::SmallPtrSetImpl<const ll
         for (llvm::SmallVector<const llvm::BasicBlock*> next(llvm::successors(fork)); !next.empty();) {
             const llvm::BasicBlock* block = next.pop_back_val();
             if (!seen.insert(block).second) continue;
-            for (const llvm::PHINode& phi : block->phis()) vary(phi);
+            // A loop's header has one way in and one way round, so threads that parted don't meet there.
+            const llvm::Loop* loop = loops_.getLoopFor(block);
+            if (!loop || loop->getHeader() != block || !loop->isLoopSimplifyForm()) {
+                for (const llvm::PHINode& phi : block->phis()) vary(phi);
+            }
             if (block == join) continue;
             parts_threads |= blocks.contains(block);
             llvm::append_range(next, llvm::successors(block));

@@ -100,8 +100,9 @@ Interval Facts::box_bounds(const Linear& form) const {
     return sum;
 }
 
-/// k, if `form` holds k times each of the part's atoms that vary between threads; else 0.
-Wide Facts::multiple_within(const Linear& form, const Linear& part) const {
+/// k, if `form` holds k times each of the part's atoms that vary between threads, or if `is_partial` the first of
+/// them; else 0.
+Wide Facts::multiple_within(const Linear& form, const Linear& part, bool is_partial) const {
     const bool all_uniform =
         std::ranges::all_of(part.terms, [&](const auto& term) { return atoms_[term.first].uniform.has_value(); });
     Wide multiple = 0;
@@ -111,18 +112,19 @@ Wide Facts::multiple_within(const Linear& form, const Linear& part) const {
         const Wide own = form.coefficient(atom);
         if (own == 0 || own % factor != 0 || (multiple != 0 && own / factor != multiple)) return 0;
         multiple = own / factor;
+        if (is_partial) break;
     }
     return is_modest(multiple) ? multiple : 0;
 }
 
-Interval Facts::bounds_from(const Linear& form, size_t first_constraint, int& budget) const {
+Interval Facts::bounds_from(const Linear& form, size_t first_constraint, bool is_partial, int& budget) const {
     Interval best = box_bounds(form);
     for (size_t i = first_constraint; i < constraints_.size() && budget > 0 && !best.is_point(); ++i) {
-        const Wide multiple = multiple_within(form, constraints_[i].form);
+        const Wide multiple = multiple_within(form, constraints_[i].form, is_partial);
         if (multiple == 0) continue;
         --budget;
         const Interval part = constraints_[i].range.intersect(box_bounds(constraints_[i].form));
-        const Interval rest = bounds_from(add_multiple(form, constraints_[i].form, -multiple), i + 1, budget);
+        const Interval rest = bounds_from(add_multiple(form, constraints_[i].form, -multiple), i + 1, is_partial, budget);
         const Interval tighter = best.intersect(part * Interval::point(multiple) + rest);
         if (!part.empty() && !tighter.empty()) best = tighter;
     }
@@ -130,8 +132,11 @@ Interval Facts::bounds_from(const Linear& form, size_t first_constraint, int& bu
 }
 
 Interval Facts::bounds(const Linear& form) const {
-    int budget = 64;
-    return bounds_from(form, 0, budget);
+    // Any multiple of a constraint gives valid bounds; those that cancel whole are the likeliest to give tight ones.
+    int whole_budget = 64, partial_budget = 32;
+    const Interval whole = bounds_from(form, 0, false, whole_budget);
+    const Interval both = whole.intersect(bounds_from(form, 0, true, partial_budget));
+    return both.empty() ? whole : both;
 }
 
 }  // namespace cgc::kernels

@@ -63,8 +63,8 @@ public:
 
 private:
     Interval box_bounds(const Linear& form) const;
-    Interval bounds_from(const Linear& form, size_t first_constraint, int& budget) const;
-    Wide multiple_within(const Linear& form, const Linear& part) const;
+    Interval bounds_from(const Linear& form, size_t first_constraint, bool is_partial, int& budget) const;
+    Wide multiple_within(const Linear& form, const Linear& part, bool is_partial) const;
 
     std::vector<Atom> atoms_;
     std::vector<Constraint> constraints_;

@@ -22,13 +22,16 @@ bool contains(std::string_view text, std::string_view part) { return text.find(p
 void note_special_register(std::string_view name, OpaqueEffects& effects) {
     if (starts_with_any(name, {"tid", "ntid", "ctaid", "nctaid"})) {
         effects.reads_indices = true;
+        effects.reads_block |= contains(name.substr(0, 6), "ctaid");
+    } else if (name.starts_with("lane")) {
+        effects.is_collective = effects.is_warp_local = effects.reads_indices = true;
     } else if (name.starts_with("envreg")) {
         // These hold the workspace of a cooperative launch.
         effects.synchronises_grid = effects.is_collective = true;
-    } else if (starts_with_any(name, {"lane", "warpid", "nwarpid", "smid", "nsmid", "gridid", "cluster", "ncluster",
+    } else if (starts_with_any(name, {"warpid", "nwarpid", "smid", "nsmid", "gridid", "cluster", "ncluster",
                                       "is_explicit_cluster", "clock", "globaltimer", "dynamic_smem", "total_smem",
                                       "aggr_smem", "reserved_smem", "pm", "current_graph"})) {
-        effects.is_collective = effects.reads_indices = true;
+        effects.is_collective = effects.talks = effects.reads_indices = effects.reads_block = true;
     }
 }
 

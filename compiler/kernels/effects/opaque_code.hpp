@@ -22,9 +22,11 @@ struct OpaqueEffects {
     bool is_unknown = false;  ///< Everything above, and whatever else code can do.
 
     bool is_collective = false;  ///< Depends on which threads run together.
+    bool is_warp_local = false;  ///< Depends on its place in its warp.
     bool is_meeting = false;     ///< Threads wait for each other here.
     bool talks = false;          ///< Even though it is a meeting, it may reach other blocks.
     bool reads_indices = false;
+    bool reads_block = false;  ///< Not only its place within its block.
     bool synchronises_grid = false;
     bool prints = false;
     bool traps = false;

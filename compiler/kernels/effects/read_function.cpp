@@ -171,7 +171,7 @@ private:
 
     void apply(const llvm::CallInst& call, const OpaqueEffects& effects) {
         if (effects.is_unknown) {
-            summary_.has_unknown_code = summary_.reads_real_indices = summary_.prints = true;
+            summary_.has_unknown_code = summary_.reads_real_indices = summary_.reads_real_block = summary_.prints = true;
             collective("has code that the analysis can't read");
             escape_operands(call);
         }
@@ -188,12 +188,13 @@ private:
         if (effects.is_collective)
             collective(
                 effects.is_meeting ? "has a barrier or a warp operation" : "depends on which threads run together",
-                effects.is_meeting && !effects.talks);
+                (effects.is_meeting || effects.is_warp_local) && !effects.talks);
         if (effects.prints || effects.traps) {
             summary_.other_effects.push_back(condition(call));
             effect_blocks_.insert(call.getParent());
         }
         summary_.reads_real_indices |= effects.reads_indices;
+        summary_.reads_real_block |= effects.reads_block;
         summary_.synchronises_grid |= effects.synchronises_grid;
         summary_.prints |= effects.prints;
     }

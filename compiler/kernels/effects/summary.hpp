@@ -141,6 +141,7 @@ struct Summary {
     std::string why_collective;
     bool talks_across_blocks = false;  ///< Or may: it has fences, volatile memory or waits.
     bool reads_real_indices = false;
+    bool reads_real_block = false;
     bool prints = false;
     bool synchronises_grid = false;
     bool has_unknown_code = false;  ///< May do anything, even exit.
