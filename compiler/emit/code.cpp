@@ -85,9 +85,12 @@ std::string Code::pointer(Expr expr) {
         return fmt::format("(char*){}", value(expr));
     }
     std::string base;
-    if (registers.contains(place->buffer)) base = "(char*)&" + registers[place->buffer];
-    else if (tiles.contains(place->buffer)) base = tiles[place->buffer];
-    else base = hole({Hole::Kind::buffer, {graph.exprs.address(place->buffer)}});
+    if (registers.contains(place->buffer))
+        base = "(char*)&" + registers[place->buffer];
+    else if (tiles.contains(place->buffer))
+        base = tiles[place->buffer];
+    else
+        base = hole({Hole::Kind::buffer, {graph.exprs.address(place->buffer)}});
     return graph.exprs.as_integer(place->offset) == 0 ? base : fmt::format("({} + {})", base, value(place->offset));
 }
 

@@ -53,7 +53,7 @@ public:
     std::set<ir::KernelId> bodies;
     std::set<std::string> types;
     std::map<ir::BufferId, std::string> registers;  ///< The variables that stand for scalar buffers.
-    std::map<ir::BufferId, std::string> tiles;  ///< Where buffers that are in shared memory seem to start.
+    std::map<ir::BufferId, std::string> tiles;      ///< Where buffers that are in shared memory seem to start.
     bool hides_addresses = false;                   ///< A buffer may be reached other than through its own hole.
 
 private:

@@ -57,7 +57,8 @@ private:
         const ExprNode place = graph_.exprs[pointer];
         if (place.op != Op::address) return std::nullopt;
         const Buffer& buffer = graph_.buffers[place.index];
-        const bool is_variable = buffer.kind == BufferKind::temporary && !buffer.escapes && std::cmp_equal(buffer.bytes, format::size_of(type));
+        const bool is_variable = buffer.kind == BufferKind::temporary && !buffer.escapes &&
+                                 std::cmp_equal(buffer.bytes, format::size_of(type));
         return buffer.kind == BufferKind::slot || is_variable ? std::optional(place.index) : std::nullopt;
     }
 
@@ -75,7 +76,8 @@ private:
         };
         for_each_node(resident_.steps, [&](const Node& node) {
             for_each_operand(node, [&](Expr operand) {
-                for (const Expr load : graph_.exprs.find(operand, Op::load)) use(graph_.exprs[load].operands[0], graph_.exprs.type(load), false);
+                for (const Expr load : graph_.exprs.find(operand, Op::load))
+                    use(graph_.exprs[load].operands[0], graph_.exprs.type(load), false);
             });
             if (const auto* assign = std::get_if<Assign>(&node.work)) {
                 for (const auto& [pointer, value] : assign->stores) use(pointer, graph_.exprs.type(value), true);
@@ -84,7 +86,8 @@ private:
             } else if (const auto* launch = std::get_if<Launch>(&node.work)) {
                 if (launch->reduction) found[launch->reduction->result] = launch->reduction->type;
                 for (const kernels::Touch& touch : launch->footprint->touches) {
-                    if (touch.buffer && (touch.access->writes || !touch.access->is_plain)) refused.insert(*touch.buffer);
+                    if (touch.buffer && (touch.access->writes || !touch.access->is_plain))
+                        refused.insert(*touch.buffer);
                 }
                 for_each_operand(node, [&](Expr operand) {
                     if (graph_.exprs.split(operand)) return;
@@ -92,7 +95,9 @@ private:
                 });
             }
         });
-        std::erase_if(found, [&](const auto& entry) { return refused.contains(entry.first) && graph_.buffers[entry.first].kind != BufferKind::slot; });
+        std::erase_if(found, [&](const auto& entry) {
+            return refused.contains(entry.first) && graph_.buffers[entry.first].kind != BufferKind::slot;
+        });
         return found;
     }
 
@@ -192,7 +197,8 @@ private:
         }
         constexpr std::string_view by_one = "if (blockIdx.x == 0 && threadIdx.x == 0) ";
         for (size_t i = 0; i < assign.stores.size(); ++i) {
-            if (const ExprNode place = graph_.exprs[assign.stores[i].pointer]; place.op == Op::address && code_.registers.contains(place.index)) {
+            if (const ExprNode place = graph_.exprs[assign.stores[i].pointer];
+                place.op == Op::address && code_.registers.contains(place.index)) {
                 code_.line("{} = cgc_value{};", code_.registers[place.index], i);
             } else {
                 code_.line("{}{}", by_one, store_statement(code_, assign, i));

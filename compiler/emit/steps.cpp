@@ -3,7 +3,6 @@
 #include <bit>
 #include <cmath>
 
-#include "compiler/passes/costs.hpp"
 #include "compiler/passes/lanes.hpp"
 
 namespace cgc::emit {
@@ -82,7 +81,7 @@ public:
         const std::string first = fmt::format("{0} cgc_first = (({0}){1} * {2} + threadIdx.x) * {3}", index,
                                               blocks_.index, blocks_.threads, group_.width);
         if (loops) {
-            if (!blocks_.meet) code_.line("#pragma unroll {}", passes::knob("UNROLL", 4));
+            if (!blocks_.meet) code_.line("#pragma unroll 4");
             code_.line("for ({}; cgc_first < cgc_count; cgc_first += ({}){} * {}) {{", first, index, blocks_.count,
                        blocks_.threads * group_.width);
         } else {
@@ -294,17 +293,23 @@ void write_block(Code& code, const Node& node, const std::string& linear_block) 
     const auto& shape = std::get<Launch>(fused->parts.front().work);
     if (!fused->tiles.empty()) {
         const bool is_own = linear_block.empty();
-        code.line("const long cgc_tile = {};", is_own ? "blockIdx.x + (long)gridDim.x * (blockIdx.y + (long)gridDim.y * blockIdx.z)" : linear_block);
-        code.line("const unsigned cgc_thread = {};", is_own && shape.block[1] * shape.block[2] > 1 ? "threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)" : "threadIdx.x");
+        code.line("const long cgc_tile = {};",
+                  is_own ? "blockIdx.x + (long)gridDim.x * (blockIdx.y + (long)gridDim.y * blockIdx.z)" : linear_block);
+        code.line("const unsigned cgc_thread = {};",
+                  is_own && shape.block[1] * shape.block[2] > 1
+                      ? "threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)"
+                      : "threadIdx.x");
     }
     std::vector<std::string> copies;
     for (size_t i = 0; i < fused->tiles.size(); ++i) {
         const Blockwise::Tile& tile = fused->tiles[i];
-        const std::string start = fmt::format("({} + cgc_tile * {})", code.value(code.graph.exprs.integer(tile.offset)), tile.stride);
+        const std::string start =
+            fmt::format("({} + cgc_tile * {})", code.value(code.graph.exprs.integer(tile.offset)), tile.stride);
         code.line("__shared__ __align__(16) char cgc_tile{}[{}];", i, tile.bytes);
         if (tile.word != 0) {
             const std::string memory = code.pointer(code.graph.exprs.address(tile.buffer)) + " + " + start;
-            const std::string copy = fmt::format("cgc_support::copy_tile<{}, {}, {}>(cgc_thread, ", word_of(tile.word), tile.bytes, shape.block[0] * shape.block[1] * shape.block[2]);
+            const std::string copy = fmt::format("cgc_support::copy_tile<{}, {}, {}>(cgc_thread, ", word_of(tile.word),
+                                                 tile.bytes, shape.block[0] * shape.block[1] * shape.block[2]);
             code.line("{}cgc_tile{}, {});", copy, i, memory);
             copies.push_back(fmt::format("{}{}, cgc_tile{});", copy, memory, i));
         }

@@ -41,13 +41,16 @@ void add_inner_effects(Node& node) {
     normalise(node.effects);
 }
 
+void refresh_conditional(const Graph& graph, Node& node) {
+    // Its own effects are all on tokens.
+    std::erase_if(node.effects,
+                  [&](const Effect& effect) { return graph.buffers[effect.buffer].kind != BufferKind::token; });
+    add_inner_effects(node);
+}
+
 void refresh_conditionals(Graph& graph) {
     for_each_node(graph.body, [&](Node& node) {
-        if (!std::holds_alternative<Conditional>(node.work)) return;
-        // Its own effects are all on tokens.
-        std::erase_if(node.effects,
-                      [&](const Effect& effect) { return graph.buffers[effect.buffer].kind != BufferKind::token; });
-        add_inner_effects(node);
+        if (std::holds_alternative<Conditional>(node.work)) refresh_conditional(graph, node);
     });
 }
 

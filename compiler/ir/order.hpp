@@ -26,6 +26,7 @@ void add_inner_effects(Node& node);
 
 /// Brings the effects of branches and loops up to date with their bodies'.
 void refresh_conditionals(Graph& graph);
+void refresh_conditional(const Graph& graph, Node& node);
 
 /// The kind of the arena that a buffer lives in, if the graph owns its memory.
 std::optional<BufferKind> arena_of(const Buffer& buffer);

@@ -26,19 +26,24 @@ std::optional<Tile> find_tile(Graph& graph, const Blockwise& group, BufferId buf
         for (const kernels::Touch& touch : launch.footprint->touches) {
             if (touch.buffer != buffer) continue;
             const std::optional<kernels::Placement>& place = touch.per_block;
-            if (!place || !touch.access->is_plain || graph.exprs.as_integer(place->base) != 0 || place->stride < 0 || (tile && tile->stride != place->stride)) {
+            if (!place || !touch.access->is_plain || graph.exprs.as_integer(place->base) != 0 || place->stride < 0 ||
+                (tile && tile->stride != place->stride)) {
                 return std::nullopt;
             }
             for (const kernels::ArgumentBytes& from : touch.access->provenance.arguments) {
-                const auto is_hidden = [&](const Argument::Field& field) { return field.offset == from.offset && !graph.exprs.split(field.value); };
+                const auto is_hidden = [&](const Argument::Field& field) {
+                    return field.offset == from.offset && !graph.exprs.split(field.value);
+                };
                 if (std::ranges::any_of(launch.arguments[from.argument].fields, is_hidden)) return std::nullopt;
             }
             tile = Tile{.buffer = buffer, .stride = static_cast<int64_t>(place->stride)};
             bytes = bytes.hull(place->offset + Interval{0, place->size});
         }
     }
-    const bool is_one_block = graph.exprs.as_integer(block_count(graph, std::get<Launch>(group.parts.front().work))) == 1;
-    if (!tile || (!is_one_block && bytes.high - bytes.low > tile->stride) || bytes.high - bytes.low > UINT16_MAX) return std::nullopt;
+    const bool is_one_block =
+        graph.exprs.as_integer(block_count(graph, std::get<Launch>(group.parts.front().work))) == 1;
+    if (!tile || (!is_one_block && bytes.high - bytes.low > tile->stride) || bytes.high - bytes.low > UINT16_MAX)
+        return std::nullopt;
     tile->offset = static_cast<int64_t>(bytes.low);
     tile->bytes = static_cast<uint32_t>(bytes.high - bytes.low);
     // Accesses must stay as aligned as they were.
@@ -56,18 +61,27 @@ void tile_node(Graph& graph, const Options& options, Node& node, RegionId region
     for (const Effect& written : node.effects) {
         const Buffer& buffer = graph.buffers[written.buffer];
         const auto is_mine = [&](const Effect& effect) { return effect.buffer == written.buffer; };
-        const bool is_array = buffer.kind == BufferKind::temporary || buffer.kind == BufferKind::state || buffer.kind == BufferKind::argument;
-        if (!written.writes || !blocks || !is_array || buffer.escapes || std::ranges::count(group.tiles, written.buffer, &Tile::buffer) != 0) continue;
+        const bool is_array = buffer.kind == BufferKind::temporary || buffer.kind == BufferKind::state ||
+                              buffer.kind == BufferKind::argument;
+        if (!written.writes || !blocks || !is_array || buffer.escapes ||
+            std::ranges::count(group.tiles, written.buffer, &Tile::buffer) != 0)
+            continue;
         std::optional<Tile> tile = find_tile(graph, group, written.buffer);
         if (!tile || tile->bytes > room) continue;
 
         if (buffer.kind != BufferKind::temporary || buffer.region != region || users[written.buffer] != 1) {
             // The copies touch every byte of every tile, which must be bytes that the parts may write anyway.
             const Interval all{tile->offset, tile->offset + tile->stride * (*blocks - 1) + tile->bytes};
-            const size_t parts = std::ranges::count_if(group.parts, [&](const Node& part) { return std::ranges::any_of(part.effects, is_mine); });
-            const bool is_fixed = buffer.kind != BufferKind::argument || std::ranges::all_of(graph.parameters[buffer.index].extents, [&](Expr e) { return graph.exprs.as_integer(e).has_value(); });
-            if (parts < fewest_parts || !is_fixed || !footprint_of(group.parts.back()).meets_uniformly || !Interval{written.begin, written.end}.contains(all)) continue;
-            tile->word = 1U << std::countr_zero(tile->bytes | (buffer.kind == BufferKind::argument ? options.alignment : 16) | 16);
+            const size_t parts = std::ranges::count_if(
+                group.parts, [&](const Node& part) { return std::ranges::any_of(part.effects, is_mine); });
+            const bool is_fixed = buffer.kind != BufferKind::argument ||
+                                  std::ranges::all_of(graph.parameters[buffer.index].extents,
+                                                      [&](Expr e) { return graph.exprs.as_integer(e).has_value(); });
+            if (parts < fewest_parts || !is_fixed || !footprint_of(group.parts.back()).meets_uniformly ||
+                !Interval{written.begin, written.end}.contains(all))
+                continue;
+            tile->word = 1U << std::countr_zero(tile->bytes |
+                                                (buffer.kind == BufferKind::argument ? options.alignment : 16) | 16);
         }
         group.tiles.push_back(*tile);
         SharedMemory shared;
@@ -83,7 +97,8 @@ void tile_node(Graph& graph, const Options& options, Node& node, RegionId region
 
     for (const Tile& tile : group.tiles) {
         if (tile.word != 0) continue;
-        for (Node& part : group.parts) std::erase_if(part.effects, [&](const Effect& effect) { return effect.buffer == tile.buffer; });
+        for (Node& part : group.parts)
+            std::erase_if(part.effects, [&](const Effect& effect) { return effect.buffer == tile.buffer; });
     }
     node.effects = std::move(added);
     add_inner_effects(node);
@@ -92,7 +107,6 @@ void tile_node(Graph& graph, const Options& options, Node& node, RegionId region
 }  // namespace
 
 void assign_tiles(Graph& graph, const Options& options) {
-    if (knob("TILES", 1) == 0) return;
     std::vector<uint32_t> users(graph.buffers.size());
     for_each_region(graph.body, [&](const Region& region) {
         for (const Node& node : region.nodes) {

@@ -21,7 +21,7 @@ constexpr uint32_t any_threads = 0;
 
 /// The threads that a node needs in each block, if it can be given some of another kernel's blocks.
 std::optional<uint32_t> threads_needed(Graph& graph, const Node& node) {
-    if ((int64_t)bytes_moved(graph, node) > knob("BATCH", most_member_bytes)) return std::nullopt;
+    if (bytes_moved(graph, node) > most_member_bytes) return std::nullopt;
     if (const auto* group = std::get_if<Elementwise>(&node.work)) {
         return graph.exprs.as_integer(group->count) > 0 && !has_reductions(*group) ? std::optional(any_threads)
                                                                                    : std::nullopt;

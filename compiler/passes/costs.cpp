@@ -59,8 +59,7 @@ Expr block_count(Graph& graph, const Node& node) {
         exprs.binary(Op::divide, exprs.binary(Op::add, count, exprs.integer(tile - 1)), exprs.integer(tile));
     if (!has_reductions(group)) return blocks;
     // A reduction strides over its elements, and gives a result even for none.
-    const Expr one_wave =
-        exprs.integer(knob("WAVES", 1) * multiprocessors * threads_per_multiprocessor / group.threads);
+    const Expr one_wave = exprs.integer(multiprocessors * threads_per_multiprocessor / group.threads);
     return exprs.binary(Op::max, exprs.binary(Op::min, blocks, one_wave), exprs.integer(1));
 }
 

@@ -1,17 +1,11 @@
-// What the passes assume of the GPU, and the shapes that follow. The figures are an H100's.
+// What the passes assume of the GPU, and the shapes that follow. The figures are an H200's.
 #pragma once
 
-#include <cstdlib>
 #include <set>
 
 #include "compiler/ir/graph.hpp"
 
 namespace cgc::passes {
-
-inline int64_t knob(const std::string& name, int64_t normal) {
-    const char* text = std::getenv(("K_" + name).c_str());
-    return text ? std::atoll(text) : normal;
-}
 
 inline constexpr int64_t multiprocessors = 132;
 inline constexpr int64_t threads_per_multiprocessor = 2048;

@@ -30,7 +30,6 @@ void fuse_blocks(Graph& graph, const Options&) {
         const auto why_apart = [&](const Members& a, const Members& b) {
             std::string why = why_groups_apart(
                 graph, nodes, a, b, [&](const Node& x, const Node& y) { return why_pair_apart(graph, x, y); });
-            if (knob("DEBUG", 0)) fprintf(stderr, "%s: %s\n", nodes[b[0]].origin.name.c_str(), why.c_str());
             SharedMemory shared;
             for (const Members* group : {&a, &b}) {
                 for (const uint32_t member : *group) shared.add(graph, nodes[member]);

@@ -13,11 +13,6 @@ using namespace ir;
 /// Below this many elements a kernel costs its launch, however many of its threads idle.
 constexpr int64_t few_elements = 1 << 14;
 
-const kernels::ThreadSpace* space_of(const Node& node) {
-    const auto* launch = std::get_if<Launch>(&node.work);
-    return launch && launch->footprint->space ? &*launch->footprint->space : nullptr;
-}
-
 bool counts_agree(const ExprPool& exprs, Expr a, Expr b) {
     const std::optional<int64_t> first = exprs.as_integer(a), second = exprs.as_integer(b);
     if (!first || !second) return a == b;

@@ -85,6 +85,20 @@ std::string why_groups_apart(const Graph& graph, const std::vector<Node>& nodes,
     return is_small ? "" : "the fused kernel would be too large";
 }
 
+const kernels::ThreadSpace* space_of(const Node& node) {
+    const auto* launch = std::get_if<Launch>(&node.work);
+    return launch && launch->footprint->space ? &*launch->footprint->space : nullptr;
+}
+
+void make_elementwise(Node& node) {
+    Node lone{.work = Elementwise{.count = space_of(node)->count},
+              .origin = node.origin,
+              .effects = node.effects,
+              .why_apart = node.why_apart};
+    std::get<Elementwise>(lone.work).parts.push_back(std::move(node));
+    node = std::move(lone);
+}
+
 bool is_worth_wrapping(const Graph& graph, const Launch& launch) {
     size_t fields = 0;
     for (const Argument& argument : launch.arguments) fields += argument.fields.size();
@@ -112,7 +126,8 @@ bool can_move_blocks(const Graph& graph, const Node& node) {
         if (!launch) return;
         // The real threadIdx stays right where the block was one-dimensional already.
         const kernels::Summary& summary = *graph.kernels[launch->kernel].summary;
-        can_move &= can_share_blocks(graph, *launch) && !summary.reads_real_block && (!summary.reads_real_indices || launch->block[1] * launch->block[2] == 1);
+        can_move &= can_share_blocks(graph, *launch) && !summary.reads_real_block &&
+                    (!summary.reads_real_indices || launch->block[1] * launch->block[2] == 1);
     });
     return can_move;
 }

@@ -39,6 +39,12 @@ bool can_share_blocks(const ir::Graph& graph, const ir::Launch& launch);
 /// Whether the blocks of a Launch or Blockwise node may also run at other indices, one after another.
 bool can_move_blocks(const ir::Graph& graph, const ir::Node& node);
 
+/// Null unless the node is a Launch of independent threads, which can take any block shape.
+const kernels::ThreadSpace* space_of(const ir::Node& node);
+
+/// Makes such a node an element-wise one with a single part.
+void make_elementwise(ir::Node& node);
+
 inline const kernels::Footprint& footprint_of(const ir::Node& node) {
     return *std::get<ir::Launch>(node.work).footprint;
 }

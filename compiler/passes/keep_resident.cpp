@@ -38,12 +38,6 @@ struct Needs {
     }
 };
 
-/// A lone launch of independent threads takes any block shape.
-const kernels::ThreadSpace* free_space(const Node& node) {
-    const auto* launch = std::get_if<Launch>(&node.work);
-    return launch && launch->footprint->space ? &*launch->footprint->space : nullptr;
-}
-
 class Planner {
 public:
     Planner(Graph& graph, const Options& options) : graph_(graph), options_(options) {}
@@ -99,7 +93,7 @@ private:
     Wide threads_of(const Node& node) {
         if (const auto* group = std::get_if<Elementwise>(&node.work))
             return ceil_div(graph_.exprs.range(group->count).high, group->width);
-        if (const kernels::ThreadSpace* space = free_space(node)) return graph_.exprs.range(space->count).high;
+        if (const kernels::ThreadSpace* space = space_of(node)) return graph_.exprs.range(space->count).high;
         if (const Launch* shape = shape_of(node))
             return graph_.exprs.range(block_count(graph_, *shape)).high * shape->block[0] * shape->block[1] *
                    shape->block[2];
@@ -116,7 +110,7 @@ private:
             }
             return;
         }
-        const Launch* shape = free_space(node) ? nullptr : shape_of(node);
+        const Launch* shape = space_of(node) ? nullptr : shape_of(node);
         if (shape) {
             const uint32_t threads = shape->block[0] * shape->block[1] * shape->block[2];
             needs.is_possible &= can_move_blocks(graph_, node) && std::has_single_bit(threads) && threads >= 32 &&
@@ -124,7 +118,7 @@ private:
                                  graph_.exprs.range(block_count(graph_, *shape)).high <= INT32_MAX;
             needs.threads = threads;
         } else {
-            needs.is_possible &= free_space(node) || std::holds_alternative<Elementwise>(node.work) ||
+            needs.is_possible &= space_of(node) || std::holds_alternative<Elementwise>(node.work) ||
                                  std::holds_alternative<Assign>(node.work) || std::holds_alternative<Fill>(node.work);
         }
         if (!needs.is_possible) return;
@@ -183,8 +177,10 @@ private:
         if (has_loops && team.blocks < std::min<double>(multiprocessors, threads / 512)) return INFINITY;
         const double rounds = std::ceil(threads / (static_cast<double>(team.blocks) * team.threads));
         const double arithmetic = threads * instructions / (instructions_per_microsecond * share);
-        return barrier + std::max({rounds * round_microseconds, arithmetic,
-                                   work_microseconds(graph_, node) / std::min(1.0, 3 * share)});
+        // Half of a round's latency hides behind other warps' work.
+        const double latency = rounds * round_microseconds / 2;
+        return barrier + latency +
+               std::max({latency, arithmetic, work_microseconds(graph_, node) / std::min(1.0, 3 * share)});
     }
 
     std::vector<Resident> teams_for(const Needs& needs, bool only_block) const {
@@ -213,17 +209,13 @@ private:
         Needs needs;
         double best_cost = 0;
         for (const Node& step : steps) add_needs(needs, step);
-        if (knob("DEBUG", 0)) fprintf(stderr, "possible %d fit %d\n", needs.is_possible, needs.fit());
         if (!needs.fit()) return false;
         for (const Node& step : steps) best_cost += cost_as_node(step);
 
         std::optional<Resident> best;
-        int64_t number = 0;
         for (const Resident& team : teams_for(needs, only_block)) {
             double cost = node_microseconds;
             for (const Node& step : steps) cost += cost_inside(step, team);
-            if (!only_block && knob("TEAM", -1) >= 0) cost = knob("TEAM", -1) == number++ ? 0 : INFINITY;
-            if (knob("DEBUG", 0)) fprintf(stderr, "team %d x %d: %f against %f\n", team.blocks, team.threads, cost, best_cost);
             if (cost >= best_cost) continue;
             best = team;
             best_cost = cost;
@@ -255,13 +247,8 @@ private:
     void adapt(Region& steps, const Resident& team) {
         for_each_region(steps, [&](Region& region) {
             for (Node& step : region.nodes) {
-                if (const kernels::ThreadSpace* space = free_space(step)) {
-                    Node lone{
-                        .work = Elementwise{.count = space->count}, .origin = step.origin, .effects = step.effects};
-                    std::get<Elementwise>(lone.work).parts.push_back(std::move(step));
-                    step = std::move(lone);
-                }
-                if (std::holds_alternative<Conditional>(step.work)) add_inner_effects(step);
+                if (space_of(step)) make_elementwise(step);
+                if (std::holds_alternative<Conditional>(step.work)) refresh_conditional(graph_, step);
                 auto* group = std::get_if<Elementwise>(&step.work);
                 if (!group || !has_reductions(*group)) continue;
                 step.effects.clear();
@@ -287,7 +274,6 @@ void keep_loops_resident(Graph& graph, const Options& options) {
 
 void keep_chains_resident(Graph& graph, const Options& options) {
     Planner planner(graph, options);
-    if (knob("CHAINS", 1) == 0) return;
     for_each_region(graph.body, [&](Region& region) { planner.place_chains(region); });
     refresh_conditionals(graph);
 }

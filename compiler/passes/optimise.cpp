@@ -24,6 +24,7 @@ void optimise(ir::Graph& graph, const Options& options, Sources& sources, Diagno
         run("assign_tiles", assign_tiles);
         // Before batching, since a batch can't be a step; chains after it, since a batch is quicker than a chain.
         run("keep_loops_resident", keep_loops_resident);
+        run("coarsen", coarsen);
         run("batch_siblings", batch_siblings);
         run("keep_chains_resident", keep_chains_resident);
     }

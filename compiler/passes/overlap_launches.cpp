@@ -37,20 +37,18 @@ std::optional<Wide> threads_started(Graph& graph, const Node& node) {
 }  // namespace
 
 void overlap_launches(Graph& graph, const Options& options) {
-    if (options.target.architecture < 90 || knob("PDL", 1) == 0) return;
+    if (options.target.architecture < 90) return;
     for_each_region(graph.body, [&](Region& region) {
         std::vector<std::optional<Wide>> threads;
         for (Node& node : region.nodes) {
             threads.push_back(threads_started(graph, node));
-            const auto can_overlap = [&](const format::Dependency& edge) {
-                return threads[edge.node] && *threads[edge.node] <= knob("PDLMAX", INT64_MAX);
-            };
+            const auto can_overlap = [&](const format::Dependency& edge) { return threads[edge.node].has_value(); };
             if (!threads.back() || !std::ranges::all_of(node.dependencies, can_overlap)) continue;
             for (format::Dependency& edge : node.dependencies) {
                 edge.programmatic = true;
                 // Blocks that wait take room, so they start early only after a kernel that leaves some.
                 region.nodes[edge.node].releases_early =
-                    *threads[edge.node] <= knob("EARLY", multiprocessors * threads_per_multiprocessor / 2);
+                    *threads[edge.node] <= multiprocessors * threads_per_multiprocessor / 2;
                 ++graph.statistics["programmatic edges"];
             }
         }

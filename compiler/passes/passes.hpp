@@ -48,6 +48,9 @@ void assign_tiles(ir::Graph& graph, const Options& options);
 /// Turns device loops and branches into one kernel each, on a block, a cluster or a grid, where that is quicker.
 void keep_loops_resident(ir::Graph& graph, const Options& options);
 
+/// Gives each thread of a large, light kernel several elements, since blocks start only so fast.
+void coarsen(ir::Graph& graph, const Options& options);
+
 /// Joins small nodes that don't depend on each other into one kernel.
 void batch_siblings(ir::Graph& graph, const Options& options);
 

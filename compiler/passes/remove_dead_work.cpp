@@ -16,6 +16,8 @@ void sweep(Graph& graph, Region& region, std::vector<bool>& is_read) {
     const auto matters = [&](const Effect& effect) {
         const Buffer& buffer = graph.buffers[effect.buffer];
         const bool is_scratch = buffer.kind == BufferKind::temporary || buffer.kind == BufferKind::slot;
+        // Another statement may be ordered after this one's label.
+        if (buffer.kind == BufferKind::token && !buffer.escapes) return true;
         return effect.writes && (!is_scratch || buffer.escapes || is_read[effect.buffer]);
     };
     std::vector<Node> kept;
@@ -24,8 +26,7 @@ void sweep(Graph& graph, Region& region, std::vector<bool>& is_read) {
         if (auto* conditional = std::get_if<Conditional>(&node->work)) {
             if (conditional->is_loop) note_reads(*node);
             for (Region& body : conditional->bodies) sweep(graph, body, is_read);
-        } else if (node->origin.marks.empty() && std::ranges::none_of(node->effects, matters) &&
-                   !(launch && launch->footprint->has_other_effects)) {
+        } else if (std::ranges::none_of(node->effects, matters) && !(launch && launch->footprint->has_other_effects)) {
             ++graph.statistics["dead nodes removed"];
             graph.removed.push_back(node->origin);
             continue;

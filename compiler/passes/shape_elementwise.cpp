@@ -32,7 +32,7 @@ uint32_t width_of(const Graph& graph, const Elementwise& group) {
     for (const Elementwise::Lane& lane : group.lanes) {
         if (lane.loads || lane.stores) widest = std::max(widest, 1U << std::countr_zero(lane.stride | 16));
     }
-    return widest == 0 || (knob("LOOSE", 0) == 0 && has_loose_streams(graph, group)) ? 1 : 16 / widest;
+    return widest == 0 || has_loose_streams(graph, group) ? 1 : 16 / widest;
 }
 
 void add_scratch(Graph& graph, Node& node, RegionId region) {
@@ -65,18 +65,12 @@ void shape(Graph& graph, Node& node, RegionId region) {
         return add_scratch(graph, node, region);
     }
     const bool has_registers = std::ranges::any_of(group.lanes, &Elementwise::Lane::is_register);
-    // Blocks start only so fast, which bounds a light kernel.
-    const bool is_light =
-        std::ranges::none_of(group.parts, [](const Node& part) { return footprint_of(part).has_long_loops; });
-    if (group.width == 1 && is_light && threads >= 2 * multiprocessors * threads_per_multiprocessor)
-        group.rounds = knob("ROUNDS", 4);
-    if (group.parts.size() == 1 && group.width * group.rounds == 1 && !has_registers) {
+    if (group.parts.size() == 1 && group.width == 1 && !has_registers) {
         // The user's own shape may have been chosen for its locality.
         Node part = std::move(group.parts.front());
         node = std::move(part);
         return;
     }
-    if (group.rounds > 1) ++graph.statistics["kernels given more work per thread"];
     while (group.threads > 64 && threads < multiprocessors * group.threads) group.threads /= 2;
 }
 

@@ -53,6 +53,9 @@ public:
     Facts facts;
 
 private:
+    /// Deeper terms count as unknown, which keeps the stack small.
+    static constexpr int deepest = 200;
+
     using Choices = boost::container::flat_map<TermId, bool>;
     struct Derived {
         TermOp op;

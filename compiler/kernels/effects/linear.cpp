@@ -124,7 +124,8 @@ Interval Facts::bounds_from(const Linear& form, size_t first_constraint, bool is
         if (multiple == 0) continue;
         --budget;
         const Interval part = constraints_[i].range.intersect(box_bounds(constraints_[i].form));
-        const Interval rest = bounds_from(add_multiple(form, constraints_[i].form, -multiple), i + 1, is_partial, budget);
+        const Interval rest =
+            bounds_from(add_multiple(form, constraints_[i].form, -multiple), i + 1, is_partial, budget);
         const Interval tighter = best.intersect(part * Interval::point(multiple) + rest);
         if (!part.empty() && !tighter.empty()) best = tighter;
     }

@@ -171,7 +171,8 @@ private:
 
     void apply(const llvm::CallInst& call, const OpaqueEffects& effects) {
         if (effects.is_unknown) {
-            summary_.has_unknown_code = summary_.reads_real_indices = summary_.reads_real_block = summary_.prints = true;
+            summary_.has_unknown_code = summary_.reads_real_indices = summary_.reads_real_block = summary_.prints =
+                true;
             collective("has code that the analysis can't read");
             escape_operands(call);
         }
