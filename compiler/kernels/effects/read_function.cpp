@@ -137,11 +137,13 @@ private:
         OpaqueEffects effects{.is_unknown = true};
         if (const auto* assembly = dyn_cast<llvm::InlineAsm>(call.getCalledOperand())) {
             effects = effects_of_assembly(assembly->getAsmString());
+            effects.synchronises_grid &= !call.use_empty();  // this_grid() reads the workspace even if nothing syncs.
             // Assembly can hand a pointer back as a number.
             if (effects.operands.size() != 1 || assembly->getAsmString().count(';') > 1) escape_operands(call);
             read_assembly_operands(call, *assembly, effects);
         } else if (const llvm::Function* callee = call.getCalledFunction(); callee && callee->isDeclaration()) {
             effects = effects_of_call(callee->getName(), callee->doesNotAccessMemory());
+            effects.synchronises_grid &= !call.use_empty();
             if (!call.getType()->isVoidTy() && !effects.prints && !effects.reads_pointers) escape_operands(call);
         }
         apply(call, effects);
