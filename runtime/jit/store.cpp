@@ -51,7 +51,7 @@ std::optional<std::string> read_file(const std::string& path) {
     return contents;
 }
 
-Store::Store() {
+Store::Store(const char* kind) {
     if (const std::string text = variable("CGC_CACHE_BYTES"); !text.empty()) {
         const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), limit_);
         if (failure != std::errc() || *end != '\0') {
@@ -59,7 +59,7 @@ Store::Store() {
         }
     }
     const fs::path root = cache_root();
-    if (limit_ != 0 && !root.empty() && make_private_folder(root / "graphs")) folder_ = root / "graphs";
+    if (limit_ != 0 && !root.empty() && make_private_folder(root / kind)) folder_ = root / kind;
 }
 
 std::optional<std::string> Store::read(const std::string& name) const {

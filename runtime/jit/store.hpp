@@ -13,8 +13,8 @@ std::optional<std::string> read_file(const std::string& path);
 
 class Store {
 public:
-    /// Reads the environment, and makes the folder.
-    Store();
+    /// Reads the environment, and makes the cache's folder for one kind of entry.
+    explicit Store(const char* kind = "graphs");
 
     bool usable() const { return !folder_.empty(); }
     /// Empty if the entry is missing or damaged.

@@ -1,13 +1,19 @@
 // Compiles a probe for each kernel: a function that calls the kernel's body with marked indices and arguments.
 #include <fmt/format.h>
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Analysis/ValueTracking.h>
+#include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/Demangle/Demangle.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/xxhash.h>
 
 #include "compiler/kernels/device_ir.hpp"
 #include "compiler/kernels/effects/term_builder.hpp"
+#include "compiler/support/toolkit.hpp"
+#include "runtime/jit/store.hpp"
 
 namespace cgc::kernels {
 namespace {
@@ -92,6 +98,61 @@ void drop_local_sites(llvm::Module& module) {
     }
 }
 
+void simplify(llvm::Module& module) {
+    // Only passes that leave arithmetic and loops as the user wrote them, which is how they are easiest to read.
+    prepare_for_inlining(module);
+    run_passes(module, "function(sroa),always-inline,globaldce,function(sroa,early-cse)");
+    drop_local_sites(module);
+    run_passes(module, "function(sroa,instsimplify,simplifycfg<keep-loops>,sroa,early-cse,adce,loop-simplify,lcssa)");
+    // Counters need their steps outside their loops.
+    for (llvm::Function& function : module) {
+        if (function.isDeclaration()) continue;
+        const llvm::DominatorTree dominators(function);
+        const llvm::LoopInfo loops(dominators);
+        const auto outermost_first = loops.getLoopsInPreorder();
+        for (const llvm::Loop* loop : llvm::reverse(outermost_first)) {
+            for (llvm::BasicBlock* block : loop->blocks()) {
+                for (llvm::Instruction& instruction : llvm::make_early_inc_range(*block)) {
+                    bool changed = false;
+                    loop->makeLoopInvariant(&instruction, changed);
+                }
+            }
+        }
+    }
+}
+
+/// The source is preprocessed, so beside it only the target and the tools matter.
+std::string cache_key(const std::string& source, const Target& target) {
+    std::string key =
+        fmt::format("{} {} {} {}\n", target.architecture, target.architecture_specific, target.fmad, target.fast_math);
+    for (const std::filesystem::path& tool :
+         {clang_resource_directory() / "../../libcgc_compiler.so", toolkit_root() / "include/cuda_runtime_api.h"}) {
+        std::error_code ignored;
+        key += fmt::format("{} {} {}\n", tool.string(), file_size(tool, ignored),
+                           last_write_time(tool, ignored).time_since_epoch().count());
+    }
+    const llvm::XXH128_hash_t hash = llvm::xxh3_128bits(llvm::arrayRefFromStringRef(key + source));
+    return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+/// Cached, since it doesn't depend on the graph's sizes or level.
+std::unique_ptr<llvm::Module> simplified_probes(const std::string& source, const Target& target,
+                                                llvm::LLVMContext& context) {
+    const cache::Store store("kernels");
+    const std::string key = cache_key(source, target);
+    std::optional<std::string> bitcode = store.usable() ? store.read(key) : std::nullopt;
+    if (!bitcode) {
+        llvm::LLVMContext own_context;
+        const std::unique_ptr<llvm::Module> module = compile_to_ir(source, {target}, own_context);
+        simplify(*module);
+        llvm::raw_string_ostream stream(bitcode.emplace());
+        llvm::WriteBitcodeToFile(*module, stream);
+        if (store.usable()) store.write(key, *bitcode);
+    }
+    // Read back even when just made, so that a hit and a miss give the same graph.
+    return llvm::cantFail(llvm::parseBitcodeFile({*bitcode, "probes"}, context));
+}
+
 VariableNames variable_names(const llvm::Module& module, const std::vector<std::string>& variables) {
     VariableNames names;
     for (const llvm::Instruction& instruction : llvm::instructions(module.getFunction("cgc_variables"))) {
@@ -112,29 +173,7 @@ std::vector<Summary> summarise(Unit& unit, const std::vector<const Kernel*>& ker
     if (kernels.empty()) return {};
     llvm::LLVMContext context;
     const std::unique_ptr<llvm::Module> module =
-        compile_to_ir(probe_source(unit, kernels, variables), {target}, context);
-
-    // Only passes that leave arithmetic and loops as the user wrote them, which is how they are easiest to read.
-    prepare_for_inlining(*module);
-    run_passes(*module, "function(sroa),always-inline,globaldce,function(sroa,early-cse)");
-    drop_local_sites(*module);
-    run_passes(*module, "function(sroa,instsimplify,simplifycfg<keep-loops>,sroa,early-cse,adce,loop-simplify,lcssa)");
-    // Counters need their steps outside their loops.
-    for (llvm::Function& function : *module) {
-        if (function.isDeclaration()) continue;
-        const llvm::DominatorTree dominators(function);
-        const llvm::LoopInfo loops(dominators);
-        const auto outermost_first = loops.getLoopsInPreorder();
-        for (const llvm::Loop* loop : llvm::reverse(outermost_first)) {
-            for (llvm::BasicBlock* block : loop->blocks()) {
-                for (llvm::Instruction& instruction : llvm::make_early_inc_range(*block)) {
-                    bool changed = false;
-                    loop->makeLoopInvariant(&instruction, changed);
-                }
-            }
-        }
-    }
-
+        simplified_probes(probe_source(unit, kernels, variables), target, context);
     const VariableNames names = variable_names(*module, variables);
     std::vector<Summary> summaries;
     summaries.reserve(kernels.size());
