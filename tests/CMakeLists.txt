@@ -42,5 +42,13 @@ if(CGC_INSTALL)
     cgc_add_test(package ${CMAKE_CURRENT_SOURCE_DIR}/package/run.sh ${PROJECT_BINARY_DIR})
 endif()
 
+# package/run.sh builds these applications as projects of their own. Compiling them here too gets them linted.
+cgc_add_graph(peaks SOURCE ${PROJECT_SOURCE_DIR}/examples/embedded_app/peaks.cg VALUES n=4096 ARCHITECTURES 90)
+cgc_add_graph(moving SOURCE package/typed.cg GRAPH advance VALUES k=2 ARCHITECTURES 90
+              INCLUDE_DIRECTORIES "package/more headers" DEFINITIONS GAIN=10)
+add_library(cgc_applications OBJECT package/typed.cpp ${PROJECT_SOURCE_DIR}/examples/embedded_app/main.cpp
+                                    ${PROJECT_SOURCE_DIR}/examples/jit_app/main.cpp)
+target_link_libraries(cgc_applications PRIVATE peaks moving cgc::jit cgc::cpu)
+
 option(CGC_FUZZ "Build the fuzzers, with Clang's libFuzzer, ASan and UBSan" OFF)
 add_subdirectory(fuzz)
