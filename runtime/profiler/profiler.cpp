@@ -207,8 +207,7 @@ Profile Profiler::profile(Graph& graph, const ProfileOptions& options, Stream st
     for (NodeRun& run : profile.runs) {
         const ProfiledNode* node = profiler::node_of(profile, run);
         if (!node || node->info.kind != NodeInfo::Kind::kernel) continue;
-        // CUPTI rounds registers up to what is allocated, and doesn't count the stack.
-        run.registers = node->info.registers;
+        // CUPTI doesn't count the stack.
         run.local_bytes = node->info.local_bytes;
     }
     if (collected.lost != 0) profile.notes.push_back("CUPTI lost " + std::to_string(collected.lost) + " records.");
