@@ -44,8 +44,9 @@ endif()
 
 # package/run.sh builds these applications as projects of their own. Compiling them here too gets them linted.
 cgc_add_graph(peaks SOURCE ${PROJECT_SOURCE_DIR}/examples/embedded_app/peaks.cg VALUES n=4096 ARCHITECTURES 90)
+file(CONFIGURE OUTPUT headers/offset.h CONTENT "#define OFFSET 0\n")
 cgc_add_graph(moving SOURCE package/typed.cg GRAPH advance VALUES k=2 ARCHITECTURES 90
-              INCLUDE_DIRECTORIES "package/more headers" DEFINITIONS GAIN=10)
+              INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/headers DEFINITIONS GAIN=10)
 add_library(cgc_applications OBJECT package/typed.cpp ${PROJECT_SOURCE_DIR}/examples/embedded_app/main.cpp
                                     ${PROJECT_SOURCE_DIR}/examples/jit_app/main.cpp)
 target_link_libraries(cgc_applications PRIVATE peaks moving cgc::jit cgc::cpu)
