@@ -157,7 +157,7 @@ private:
     void rebuild(const core::LaunchValues& values) {
         const SetupScope scope(backend_.context());
         // Two executables share this instance's memory, and nothing else would order them.
-        check(wait_for_launches(), "finish graph", name());
+        check(wait(), "finish graph", name());
         executable_.reset();
         CUgraph graph = nullptr;
         check(driver().cuGraphCreate(&graph, 0), "create graph", name());
@@ -201,18 +201,14 @@ private:
               "capture graph", name());
     }
 
-    /// An upload is ordered behind every earlier launch of the executable. So this needs no event on each launch,
-    /// nor the caller's stream, which may be gone.
-    CUresult wait_for_launches() {
-        if (!launched_) return CUDA_SUCCESS;
-        CUresult result = driver().cuGraphUpload(executable_.get(), stream_.get());
-        if (result == CUDA_SUCCESS) result = driver().cuStreamSynchronize(stream_.get());
+    /// Waits for the whole context: an event would slow every launch, the caller's stream may be gone, and nothing
+    /// tells us when a capture runs. Queueing cuGraphUpload behind the launches faults if a device loop is running.
+    CUresult wait() {
+        if (!launched_ && !captured_) return CUDA_SUCCESS;
+        const CUresult result = driver().cuCtxSynchronize();
         launched_ = result != CUDA_SUCCESS;
         return result;
     }
-
-    /// Nothing tells us when a caller's graph runs, so after a capture only the whole context can be waited for.
-    CUresult wait() { return captured_ ? driver().cuCtxSynchronize() : wait_for_launches(); }
 
     std::optional<SetupScope> closing_;  ///< First, so that it outlasts the members that the destructor frees.
     Backend& backend_;
