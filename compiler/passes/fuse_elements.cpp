@@ -12,6 +12,8 @@ using namespace ir;
 
 /// Below this many elements a kernel costs its launch, however many of its threads idle.
 constexpr int64_t few_elements = 1 << 14;
+/// NVRTC takes time that is exponential in the length of some chains of integer arithmetic through registers.
+constexpr size_t most_parts = 12;
 
 bool counts_agree(const ExprPool& exprs, Expr a, Expr b) {
     const std::optional<int64_t> first = exprs.as_integer(a), second = exprs.as_integer(b);
@@ -45,14 +47,16 @@ std::vector<Members> find_groups(const Graph& graph, const Options& options, std
         return fmt::format("'{}' has a different number of elements", a.origin.name);
     };
     return gather(
-        nodes,
-        {[&](uint32_t node) { return options.level >= 2 && std::holds_alternative<Launch>(nodes[node].work); },
-         [&](const Members& a, const Members& b) { return why_groups_apart(graph, nodes, a, b, why_pair_apart); },
-         [&](const Members& group, uint32_t node) {
-             return space_of(nodes[node]) && std::ranges::any_of(group, [&](uint32_t member) {
-                        return share_input(graph, nodes[member], nodes[node]);
-                    });
-         }});
+        nodes, {[&](uint32_t node) { return options.level >= 2 && std::holds_alternative<Launch>(nodes[node].work); },
+                [&](const Members& a, const Members& b) {
+                    return a.size() + b.size() > most_parts ? "the fused kernel would be too large"
+                                                            : why_groups_apart(graph, nodes, a, b, why_pair_apart);
+                },
+                [&](const Members& group, uint32_t node) {
+                    return space_of(nodes[node]) && std::ranges::any_of(group, [&](uint32_t member) {
+                               return share_input(graph, nodes[member], nodes[node]);
+                           });
+                }});
 }
 
 Node build(Graph& graph, const Options& options, std::vector<Node>& nodes, const Members& members) {
