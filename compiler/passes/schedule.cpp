@@ -3,20 +3,36 @@
 #include "compiler/passes/passes.hpp"
 
 namespace cgc::passes {
+namespace {
 
 using namespace ir;
+
+/// Conditional nodes take turns. With several running at once, an H200 (driver 580) raises a scheduler exception:
+/// Xid 13, SKEDCHECK22_INVALIDATE_ACTIVE_QMD.
+void follow_last_conditional(uint32_t position, std::optional<uint32_t>& last, std::vector<uint32_t>& parents) {
+    if (last && !std::ranges::binary_search(parents, *last))
+        parents.insert(std::ranges::lower_bound(parents, *last), *last);
+    last = position;
+}
+
+}  // namespace
 
 void schedule(Graph& graph, const Options& options) {
     for_each_region(graph.body, [&](Region& region) {
         History history;
         Ancestry ancestry;
+        std::optional<uint32_t> last_conditional;
         for (uint32_t position = 0; position < region.nodes.size(); ++position) {
             Node& node = region.nodes[position];
             std::vector<uint32_t> parents;
-            if (options.level > 0)
-                parents = ancestry.add(history.add(position, node.effects));
-            else if (position > 0)
+            if (options.level > 0) {
+                parents = history.add(position, node.effects);
+                if (std::holds_alternative<Conditional>(node.work))
+                    follow_last_conditional(position, last_conditional, parents);
+                parents = ancestry.add(parents);
+            } else if (position > 0) {
                 parents = {position - 1};
+            }
 
             const bool drops_edge = options.fault == format::Request::Fault::dropped_edge && options.level > 0;
             if (drops_edge && !parents.empty() && !std::holds_alternative<Conditional>(node.work)) parents.pop_back();

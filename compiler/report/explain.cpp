@@ -197,7 +197,8 @@ private:
             if (!bytes[kind].empty())
                 texts.push_back(kinds[kind] + abridge(name_elements(graph_, bytes[kind]), most_names));
         }
-        return texts.empty() ? "no conflict, but -O0 keeps the written order" : fmt::to_string(fmt::join(texts, "; "));
+        return texts.empty() ? "no conflict, but -O0 keeps the written order, and loops and branches take turns"
+                             : fmt::to_string(fmt::join(texts, "; "));
     }
 
     void describe_lanes(const Nodes& group, size_t depth) {

@@ -202,7 +202,7 @@ private:
     }
 
     /// Waits for the whole context: an event would slow every launch, the caller's stream may be gone, and nothing
-    /// tells us when a capture runs. Queueing cuGraphUpload behind the launches faults if a device loop is running.
+    /// tells us when a capture runs.
     CUresult wait() {
         if (!launched_ && !captured_) return CUDA_SUCCESS;
         const CUresult result = driver().cuCtxSynchronize();
