@@ -1,5 +1,6 @@
-// The ten pipelines, wired by hand. As an expert would, they reuse temporaries where that adds no edge.
+// The sixteen pipelines, wired by hand. As an expert would, they reuse temporaries where that adds no edge.
 #include <algorithm>
+#include <utility>
 
 #include "tools/bench/plan.cuh"
 
@@ -14,8 +15,14 @@
 #include "tools/bench/pipelines/adam.cu"
 #include "tools/bench/pipelines/channels.cu"
 #include "tools/bench/pipelines/fdtd.cu"
+#include "tools/bench/pipelines/heat2d.cu"
+#include "tools/bench/pipelines/heat3d.cu"
+#include "tools/bench/pipelines/lbm.cu"
 #include "tools/bench/pipelines/rows.cu"
+#include "tools/bench/pipelines/shallow.cu"
 #include "tools/bench/pipelines/solver.cu"
+#include "tools/bench/pipelines/unsharp.cu"
+#include "tools/bench/pipelines/wave.cu"
 
 namespace {
 
@@ -220,6 +227,86 @@ void wire_rows(Plan& plan) {
     plan.head.then(argmax, warps, plan.array("chances"), plan.array<int>("best"), rows);
 }
 
+void wire_heat2d(Plan& plan) {
+    const int n = plan.size("n");
+    const Shape tiles{{ceil_div(n, 32), ceil_div(n, 8)}, {32, 8}};
+    float *from = plan.array("u"), *to = plan.temporary((n + 2) * (n + 2));
+    for (int step = 0; step < plan.size("steps"); step++) {
+        plan.head.then(refresh_ghosts, line(n), from, n);
+        plan.head.then(diffuse_plate, tiles, from, to, 0.2f, n);
+        std::swap(from, to);
+    }
+}
+
+// A plan holds only kernels. This one stands for a copy node, and moves 16 bytes a thread to keep up with it.
+__global__ void copy_floats(float* to, const float* from, int n) {
+    int i = 4 * (blockIdx.x * blockDim.x + threadIdx.x);
+    if (i + 4 <= n) {
+        *reinterpret_cast<float4*>(to + i) = *reinterpret_cast<const float4*>(from + i);
+    } else {
+        for (; i < n; i++) to[i] = from[i];
+    }
+}
+
+void wire_heat3d(Plan& plan) {
+    const int nx = plan.size("nx"), ny = plan.size("ny"), nz = plan.size("nz"), n = nx * ny * nz;
+    const Shape bricks{{ceil_div(nx, 32), ceil_div(ny, 4), ceil_div(nz, 2)}, {32, 4, 2}};
+    float *from = plan.array("u"), *to = plan.temporary(n);
+    plan.head.then(copy_floats, line(ceil_div(n, 4)), to, from, n);
+    for (int step = 0; step < plan.size("steps"); step++) {
+        plan.head.then(diffuse_box, bricks, from, to, 0.125f, nx, ny, nz);
+        std::swap(from, to);
+    }
+}
+
+void wire_wave(Plan& plan) {
+    const int nx = plan.size("nx"), nz = plan.size("nz");
+    const Shape tiles{{ceil_div(nx, 32), ceil_div(nz, 8)}, {32, 8}};
+    float* levels[] = {plan.array("p0"), plan.array("p1"), plan.array("p2")};
+    for (int step = 0; step < plan.size("steps"); step++) {
+        float *previous = levels[step % 3], *current = levels[(step + 1) % 3], *next = levels[(step + 2) % 3];
+        plan.head.then(propagate, tiles, next, current, previous, plan.array("velocity"), 1e-4f, nx, nz);
+        plan.head.then(inject, one_thread, next, plan.array("wavelet"), step, nx / 2, nz / 4, nx);
+    }
+}
+
+void wire_lbm(Plan& plan) {
+    const int nx = plan.size("nx"), ny = plan.size("ny");
+    const Shape tiles{{ceil_div(nx, 64), ceil_div(ny, 4)}, {64, 4}};
+    float *from = plan.array("f"), *to = plan.temporary(lattice_directions * nx * ny);
+    for (int step = 0; step < plan.size("steps"); step++) {
+        plan.head.then(stream_and_collide, tiles, from, to, 1.7f, nx, ny);
+        std::swap(from, to);
+    }
+}
+
+void wire_shallow(Plan& plan) {
+    const int nx = plan.size("nx"), ny = plan.size("ny"), x_faces = (nx + 1) * ny, y_faces = nx * (ny + 1);
+    float *h = plan.array("h"), *hu = plan.array("hu"), *hv = plan.array("hv");
+    float *fh = plan.temporary(x_faces), *fhu = plan.temporary(x_faces), *fhv = plan.temporary(x_faces);
+    float *gh = plan.temporary(y_faces), *ghu = plan.temporary(y_faces), *ghv = plan.temporary(y_faces);
+    for (int step = 0, applied = Steps::none; step < plan.size("steps"); step++) {
+        const int x = plan.head.add({applied}, flux_x, line(x_faces), h, hu, hv, fh, fhu, fhv, nx, ny);
+        const int y = plan.head.add({applied}, flux_y, line(y_faces), h, hu, hv, gh, ghu, ghv, nx, ny);
+        applied =
+            plan.head.add({x, y}, apply_fluxes, line(nx * ny), h, hu, hv, fh, fhu, fhv, gh, ghu, ghv, 0.05f, nx, ny);
+    }
+}
+
+void wire_unsharp(Plan& plan) {
+    const int h = plan.size("h"), w = plan.size("w");
+    const size_t pitch = plan.size("pitch"), stride = ceil_div(w, 128) * 128;
+    const Shape tiles{{ceil_div(w, 32), ceil_div(h, 8)}, {32, 8}};
+    const Pitched<const uint8_t> source{plan.array<uint8_t>("image"), pitch, w, h};
+    const Pitched<uint8_t> result{plan.array<uint8_t>("sharp"), pitch, w, h};
+    const Pitched<float> a{plan.temporary(h * stride), stride * sizeof(float), w, h};
+    const Pitched<float> b{plan.temporary(h * stride), stride * sizeof(float), w, h};
+    plan.head.then(blur_rows, tiles, source, a);
+    plan.head.then(blur_columns, tiles, a, b);
+    plan.head.then(find_detail, tiles, source, b, a, 4.0f);
+    plan.head.then(add_detail, tiles, source, a, result, 1.5f);
+}
+
 }  // namespace
 
 bool pipeline_loops(const std::string& pipeline) { return pipeline == "solver" || pipeline == "bfs"; }
@@ -228,6 +315,8 @@ void wire(const std::string& pipeline, Plan& plan) {
     const std::map<std::string, void (*)(Plan&)> pipelines = {
         {"empty", wire_empty},       {"tone_map", wire_tone_map}, {"edges", wire_edges}, {"fdtd", wire_fdtd},
         {"solver", wire_solver},     {"bfs", wire_bfs},           {"sort", wire_sort},   {"decode", wire_decode},
-        {"channels", wire_channels}, {"adam", wire_adam},         {"rows", wire_rows}};
+        {"channels", wire_channels}, {"adam", wire_adam},         {"rows", wire_rows},   {"heat2d", wire_heat2d},
+        {"heat3d", wire_heat3d},     {"wave", wire_wave},         {"lbm", wire_lbm},     {"shallow", wire_shallow},
+        {"unsharp", wire_unsharp}};
     pipelines.at(pipeline)(plan);
 }

@@ -1,4 +1,4 @@
-"""The twenty cases: their sizes, their data, and where it is natural the same work in PyTorch."""
+"""The thirty-two cases: their sizes, their data, and where it is natural the same work in PyTorch."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -228,6 +228,43 @@ def rows(rows: int) -> Data:
     return Data(inputs, outputs, in_torch=single(run, inputs), ties=1e-3)
 
 
+def heat2d(n: int, steps: int) -> Data:
+    # With a mean of zero the largest value decays too, so the comparison stays sharp.
+    return Data({}, updated={"u": torch.randn(n + 2, n + 2)})
+
+
+def heat3d(nx: int, ny: int, nz: int, steps: int) -> Data:
+    return Data({}, updated={"u": torch.randn(nz, ny, nx)})
+
+
+def wave(nx: int, nz: int, steps: int) -> Data:
+    velocity = 1500 + 3000 * torch.arange(nz)[:, None] / nz + 100 * torch.rand(nz, nx)
+    phase = (torch.pi * (torch.arange(steps) - 40) / 40) ** 2
+    noise = functional.pad(0.01 * torch.randn(nz - 8, nx - 8), (4, 4, 4, 4))
+    inputs = {"velocity": velocity, "wavelet": (1 - 2 * phase) * torch.exp(-phase)}
+    return Data(inputs, updated={name: noise.clone() for name in ("p0", "p1", "p2")})
+
+
+def lbm(nx: int, ny: int, steps: int) -> Data:
+    """Bands that flow in opposite directions, disturbed by noise."""
+    weights = torch.tensor([4 / 9] + [1 / 9] * 4 + [1 / 36] * 4)[:, None, None]
+    along_x = torch.tensor([0, 1, 0, -1, 0, 1, -1, -1, 1])[:, None, None]
+    flow = 0.1 * torch.sin(2 * torch.pi * torch.arange(ny) / 64)[:, None]
+    return Data({}, updated={"f": weights * (1 + 3 * along_x * flow + 0.2 * torch.rand(9, ny, nx))})
+
+
+def shallow(nx: int, ny: int, steps: int) -> Data:
+    swell = torch.sin(torch.arange(ny)[:, None] / 17) * torch.sin(torch.arange(nx) / 23)
+    depth = 1 + 0.5 * (swell > 0.2) + 0.1 * torch.rand(ny, nx)
+    return Data({}, updated={"h": depth, "hu": 0.1 * torch.randn(ny, nx), "hv": 0.1 * torch.randn(ny, nx)})
+
+
+def unsharp(h: int, w: int, pitch: int) -> Data:
+    waves = torch.sin(torch.arange(h)[:, None] / 17) * torch.sin(torch.arange(pitch) / 23)
+    inputs = {"image": (40 + 140 * (waves > 0.2) + 40 * torch.rand(h, pitch)).to(torch.uint8)}
+    return Data(inputs, {"sharp": torch.empty(h, pitch, dtype=torch.uint8)}, ties=1e-4)
+
+
 @dataclass
 class Case:
     make: Callable[..., Data]
@@ -260,4 +297,14 @@ CASES = [
     *both(channels, "tools/bench/pipelines/channels.cg", {"n": 4096}, {"n": 2**20}),
     *both(adam, "tools/bench/pipelines/adam.cg", {"unit": 10**3}, {"unit": 10**5}),
     *both(rows, "tools/bench/pipelines/rows.cg", {"rows": 4096}, {"rows": 2**20}),
+    *both(heat2d, "tools/bench/pipelines/heat2d.cg", {"n": 256, "steps": 200}, {"n": 4096}),
+    *both(
+        heat3d, "tools/bench/pipelines/heat3d.cg", dict(nx=64, ny=64, nz=64, steps=100), dict(nx=384, ny=384, nz=384)
+    ),
+    *both(wave, "tools/bench/pipelines/wave.cg", dict(nx=256, nz=256, steps=192), dict(nx=4096, nz=4096)),
+    *both(lbm, "tools/bench/pipelines/lbm.cg", dict(nx=128, ny=128, steps=200), dict(nx=2048, ny=2048)),
+    *both(shallow, "tools/bench/pipelines/shallow.cg", dict(nx=128, ny=128, steps=100), dict(nx=2048, ny=2048)),
+    *both(
+        unsharp, "tools/bench/pipelines/unsharp.cg", dict(h=480, w=640, pitch=1024), dict(h=4000, w=6000, pitch=6144)
+    ),
 ]

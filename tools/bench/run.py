@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times cgc against hand-wired CUDA and torch.compile, on ten pipelines at two sizes. Needs a GPU, nvcc and PyTorch.
+"""Times cgc against hand-wired CUDA and torch.compile, on 16 pipelines at two sizes. Needs a GPU, nvcc and PyTorch.
 
 Each case has a process of its own. They all prepare at once, and then measure one at a time.
 """
