@@ -6,10 +6,12 @@
 #include <cstring>
 #include <filesystem>
 #include <sstream>
-#include <thread>
 
 #include "tests/random/plant.hpp"
 #include "tests/random/program.hpp"
+#include "tests/random/settings.hpp"
+#include "tests/random/stencils/check.hpp"
+#include "tests/random/stencils/program.hpp"
 #include "tests/support/gpus.hpp"
 #include "tests/support/graphs.hpp"
 #include "tests/support/processes.hpp"
@@ -18,20 +20,6 @@
 namespace cgc::test::random {
 namespace {
 
-struct Settings {
-    uint64_t seed = 1;
-    size_t count = 20;
-    unsigned jobs = std::thread::hardware_concurrency();
-    std::string device;
-    std::vector<int> levels = {0, 1, 2};
-    unsigned runs = 2;
-    bool nvrtc = false;
-    unsigned shrink_seconds = 120;
-    std::string folder = "build/random";
-    Fault fault;
-};
-
-constexpr unsigned timeout_seconds = 120;
 // A child process answers in lines that start with these.
 constexpr std::string_view statistic_mark = "statistic ";
 constexpr std::string_view difference_mark = "wrong value: ";
@@ -215,7 +203,7 @@ int catch_planted_fault(const Settings& settings) {
 int main(int argc, char** argv) try {
     using namespace cgc::test::random;
     Settings settings;
-    bool only_print = false;
+    bool only_print = false, only_stencils = false;
     std::string fault;
     CLI::App app("Tests cgc with random programs.");
     app.option_defaults()->always_capture_default();
@@ -232,15 +220,24 @@ int main(int argc, char** argv) try {
     app.add_option("--plant", fault, "Miscompile on purpose, and succeed if that is caught")
         ->check(CLI::IsMember(faults()));
     app.add_flag("--print", only_print, "Print the programs as file tests, without running them");
+    CLI::Option* stencils_flag =
+        app.add_flag("--stencils", only_stencils, "Compare stencil programs with -O0; by default in one run at -O2")
+            ->excludes("--plant", "--shrink");
+    app.add_option("--least-tiled", settings.least_tiled, "Fail if a smaller share of the programs is tiled")
+        ->check(CLI::Range(0.0, 1.0))
+        ->needs(stencils_flag);
     CLI11_PARSE(app, argc, argv);
+    if (only_stencils && app.count("--levels") == 0) settings.levels = {2};
+    if (only_stencils && app.count("--runs") == 0) settings.runs = 1;
 
     if (only_print) {
-        for (size_t index = 0; index < settings.count; ++index)
-            fmt::print("{}", as_file_test(generate(settings.seed + index)));
+        for (uint64_t seed = settings.seed; seed < settings.seed + settings.count; ++seed)
+            fmt::print("{}", only_stencils ? as_file_test(stencils::generate(seed)) : as_file_test(generate(seed)));
         return 0;
     }
     settings.device = cgc::test::resolve_device(settings.device);
     fmt::print("seeds {} to {} on the {}\n", settings.seed, settings.seed + settings.count - 1, settings.device);
+    if (only_stencils) return stencils::run_programs(settings, argv[0]);
     if (fault.empty()) return run_programs(settings);
     settings.fault = faults().at(fault);
     return catch_planted_fault(settings);

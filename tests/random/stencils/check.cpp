@@ -1,0 +1,193 @@
+#include "tests/random/stencils/check.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <sstream>
+
+#include "tests/random/stencils/program.hpp"
+#include "tests/support/gpus.hpp"
+#include "tests/support/graphs.hpp"
+#include "tests/support/processes.hpp"
+#include "tools/cgc/arrays/files.hpp"
+
+namespace cgc::test::random::stencils {
+namespace {
+
+// A child process prints the first if its program was tiled, and the second before each thing that it tries.
+constexpr std::string_view tiled_mark = "was tiled";
+constexpr std::string_view progress_mark = "trying ";
+
+/// The caller's arrays after each launch.
+using Results = std::vector<std::map<std::string, arrays::Array>>;
+
+void announce(int level, const char* what) {
+    fmt::print("{}-O{}, {}\n", progress_mark, level, what);
+    std::fflush(stdout);
+}
+
+Results run(const Program& program, const cgc::Program& code, const Device& device) {
+    arrays::BoundGraph bound(code, device, true);
+    for (const auto& [name, filling] : program.arrays) {
+        arrays::Array array = bound.download_whole(name);
+        for (size_t at = 0; at < array.value_count(); ++at)
+            array.set_value(at, format::Scalar::from_double(array.value_type(), first_value(filling, at)));
+        bound.upload(name, array.bytes);
+    }
+    Results results;
+    for (const auto& launch : program.launches) {
+        for (const auto& [name, value] : launch) bound.graph().set(name, value);
+        bound.graph().launch();
+        bound.check_margins();
+        results.emplace_back();
+        for (const auto& [name, filling] : program.arrays) results.back()[name] = bound.download_whole(name);
+    }
+    return results;
+}
+
+/// The bits of a NaN could rightly differ.
+void require_finite(const Results& results) {
+    for (const auto& [name, array] : results.back()) {
+        for (size_t at = 0; format::is_floating(array.value_type()) && at < array.value_count(); ++at) {
+            if (!std::isfinite(array.value(at).as_double())) throw std::runtime_error(name + " is not finite");
+        }
+    }
+}
+
+/// "[3][17]".
+std::string subscripts(const arrays::Shape& shape, size_t index) {
+    std::string text;
+    for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis])
+        text.insert(0, fmt::format("[{}]", index % shape[axis]));
+    return text;
+}
+
+void require_equal(const Results& results, const Results& reference) {
+    for (size_t launch = 0; launch < reference.size(); ++launch) {
+        for (const auto& [name, right] : reference[launch]) {
+            const arrays::Array& found = results[launch].at(name);
+            std::vector<size_t> wrong;
+            for (size_t byte = 0; byte < right.bytes.size(); ++byte) {
+                const size_t at = byte / right.type.size;
+                if (found.bytes[byte] != right.bytes[byte] && (wrong.empty() || wrong.back() != at))
+                    wrong.push_back(at);
+            }
+            if (wrong.empty()) continue;
+            throw std::runtime_error(
+                fmt::format("after launch {}, {}{} is {}, not {}; {} of {} values differ, up to {}", launch + 1, name,
+                            subscripts(right.shape, wrong[0]), arrays::to_text(found.value(wrong[0])),
+                            arrays::to_text(right.value(wrong[0])), wrong.size(), right.value_count(),
+                            subscripts(right.shape, wrong.back())));
+        }
+    }
+}
+
+bool shows_tiling(const std::string& ir) {
+    std::istringstream lines(ir);
+    for (std::string line; std::getline(lines, line);) {
+        std::string word;
+        if (std::istringstream(line) >> word && word == "tiling") return true;
+    }
+    return false;
+}
+
+/// Throws at the first fault.
+Verdict check(const Program& program, const Settings& settings) {
+    const bool gpu = settings.device == "gpu";
+    const auto request_for = [&](int level) {
+        format::Request request =
+            for_device({.path = "stencil.cg", .text = program.text, .level = level, .fmad = false}, gpu);
+        if (!program.gpu.empty()) request.gpu = tiny_gpus().at(program.gpu);
+        return request;
+    };
+    const auto device = [&](unsigned order) { return gpu ? Device::gpu() : cpu_device({.seed = order}); };
+    announce(0, "the reference");
+    const Results reference = run(program, cgc::Program(compile(request_for(0)).image), device(0));
+    require_finite(reference);
+
+    for (const int level : settings.levels) {
+        announce(level, "compiling");
+        format::Request request = request_for(level);
+        request.report = format::Request::Report::ir;
+        if (settings.nvrtc && level == 2) request.source_only = false;
+        format::Compilation compilation = compile(request);
+        if (shows_tiling(compilation.report)) fmt::print("{}\n", tiled_mark);
+        const cgc::Program compiled(std::move(compilation.image));
+        announce(level, "running");
+        for (unsigned order = 1; order <= settings.runs; ++order)
+            require_equal(run(program, compiled, device(order)), reference);
+        if (gpu) continue;
+        announce(level, "checked");
+        // Only -O2 assumes anything that could be asserted.
+        request.checked = request.source_only = true;
+        const cgc::Program checked = level == 2 ? cgc::Program(compile(request).image) : compiled;
+        require_equal(run(program, checked, checking_cpu_device(settings.runs + 1)), reference);
+    }
+    return Verdict::passed;
+}
+
+/// What `check` printed.
+struct Report {
+    explicit Report(const std::string& output) {
+        std::istringstream lines(output);
+        for (std::string line; std::getline(lines, line);) {
+            if (line == tiled_mark) {
+                is_tiled = true;
+            } else if (line.starts_with(progress_mark)) {
+                attempt = line.substr(progress_mark.size());
+            } else {
+                message += line + "\n";
+            }
+        }
+    }
+
+    bool is_tiled = false;
+    std::string attempt;
+    std::string message;
+};
+
+void save_failure(uint64_t seed, const Report& report, const Settings& settings, const std::string& command) {
+    const std::string path = fmt::format("{}/stencil_{}.cg", settings.folder, seed);
+    std::filesystem::create_directories(settings.folder);
+    arrays::write_file(path, as_file_test(generate(seed)));
+    fmt::print("FAILED seed {}{}: at {}, saved as {}\n{}", seed, report.is_tiled ? ", tiled" : "", report.attempt, path,
+               report.message);
+    fmt::print("to repeat: {} --stencils --seed {} --count 1 --device {} --levels {} --runs {}{}\n", command, seed,
+               settings.device, fmt::join(settings.levels, ","), settings.runs, settings.nvrtc ? " --nvrtc" : "");
+}
+
+}  // namespace
+
+int run_programs(const Settings& settings, const std::string& command) {
+    struct Tally {
+        size_t programs = 0;
+        size_t tiled = 0;
+    };
+    std::map<std::string, Tally> idioms;
+    size_t failures = 0, tiled = 0;
+    run_in_processes(
+        settings.count, settings.jobs, timeout_seconds,
+        [&](size_t index) { return check(generate(settings.seed + index), settings); },
+        [&](size_t index, const Outcome& outcome) {
+            const Report report(outcome.output);
+            tiled += report.is_tiled;
+            for (const std::string& idiom : generate(settings.seed + index).idioms) {
+                ++idioms[idiom].programs;
+                idioms[idiom].tiled += report.is_tiled;
+            }
+            if (outcome.verdict == Verdict::passed) return;
+            ++failures;
+            save_failure(settings.seed + index, report, settings, command);
+        });
+    fmt::print("{:>8} {:>9}\n", "tiled", "programs");
+    for (const auto& [idiom, tally] : idioms) fmt::print("{:>8} {:>9}  {}\n", tally.tiled, tally.programs, idiom);
+    fmt::print("{} of {} programs were tiled\n", tiled, settings.count);
+    const bool has_enough = settings.count == 0 || static_cast<double>(tiled) / settings.count >= settings.least_tiled;
+    if (!has_enough) fmt::print("FAILED: a share of at least {} must be tiled\n", settings.least_tiled);
+    fmt::print("{} passed, {} failed, 0 skipped\n", settings.count - failures, failures);
+    return failures == 0 && has_enough ? 0 : 1;
+}
+
+}  // namespace cgc::test::random::stencils
