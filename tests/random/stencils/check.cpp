@@ -120,6 +120,14 @@ Verdict check(const Program& program, const Settings& settings) {
             require_equal(run(program, compiled, device(order)), reference);
         if (gpu) continue;
         announce(level, "checked");
+        if (level == 0) {
+            // A warning here, as of a read of something unwritten, is the generator's fault.
+            std::string warnings;
+            const auto note = [&](const std::string& warning) { warnings += warning; };
+            require_equal(run(program, compiled, cpu_device({.check = true, .warn = note})), reference);
+            if (!warnings.empty()) throw std::runtime_error(warnings);
+            continue;
+        }
         // Only -O2 assumes anything that could be asserted.
         request.checked = request.source_only = true;
         const cgc::Program checked = level == 2 ? cgc::Program(compile(request).image) : compiled;

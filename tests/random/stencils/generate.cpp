@@ -1,6 +1,7 @@
 // Picks a program's habits, and puts its step in a loop and the loop in a graph.
 #include <fmt/ranges.h>
 
+#include "tests/random/stencils/fields.hpp"
 #include "tests/random/stencils/program.hpp"
 #include "tests/random/stencils/schemes.hpp"
 
@@ -8,7 +9,7 @@ namespace cgc::test::random::stencils {
 namespace {
 
 /// The accesses that a launch may make, which keeps a checked run short.
-constexpr int work_limit = 8'000'000;
+constexpr int work_limit = 16'000'000;
 
 void pick_habits(Draft& draft) {
     Dice& dice = draft.dice;

@@ -16,9 +16,6 @@ struct Scheme {
     std::optional<Field> previous;  ///< Likewise.
 };
 
-/// Adds `count` fields, as arrays of their own or as the planes of one.
-Fields add_fields(Draft& draft, const std::string& role, const Element& type, int count = 1, bool as_planes = false);
-
 Scheme any_time_step(Draft& draft);
 /// Stages from an input to an output, for a graph with no loop.
 std::string any_filter(Draft& draft);
