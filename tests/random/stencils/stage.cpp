@@ -131,8 +131,8 @@ private:
         }
         Point at = here();
         if (miss_ == NearMiss::shifted_store) at[0] = "(x + 1) % nx";
-        const std::string text = fmt::format("{} {} {};\n", kernel_.written(field, at), accumulates ? "+=" : "=",
-                                             draft_.stored(field.type, value));
+        std::string text = fmt::format("{} {} {};\n", kernel_.written(field, at), accumulates ? "+=" : "=",
+                                       draft_.stored(field.type, value));
         if (miss_ != NearMiss::conditional_store) return text;
         return fmt::format("if ({} % 3 != 0) {}", key(sum.type, sum.name), text);
     }
