@@ -12,6 +12,8 @@ using namespace ir;
 
 /// Functions such as sinf keep a little on the stack, whatever the registers.
 constexpr uint32_t harmless_stack_bytes = 64;
+/// A tile's few spilled values cost less than a smaller tile would.
+constexpr uint32_t harmless_tile_stack_bytes = 128;
 
 class SpillFinder {
 public:
@@ -35,6 +37,11 @@ private:
         const auto [registers, stack_bytes] = resources_[variant_.kernels[lowered.index].name];
         const int64_t threads =
             int64_t{lowered.block[0]} * lowered.block[1] * lowered.block[2] * std::max(1U, node.blocks_to_hold);
+        // An address that didn't fold to a constant puts a whole brick on the stack.
+        if (std::holds_alternative<Tiling>(node.work)) {
+            spills.in_tiles |= stack_bytes > harmless_tile_stack_bytes;
+            return;
+        }
         // Registers are handed out eight at a time. With more to spare, the stack holds only the kernel's own arrays.
         if (stack_bytes <= harmless_stack_bytes ||
             (registers + 8) * threads <= graph_.settings.gpu.registers_per_multiprocessor)

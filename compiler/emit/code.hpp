@@ -63,6 +63,7 @@ public:
     std::map<uint32_t, std::string> decisions;      ///< The variables that stand for conditions.
     bool shares_holes = true;                       ///< Between equal values.
     bool runs_backwards = false;
+    bool has_tiles = false;  ///< It needs `tile_support_code`.
     /// What may lead to a buffer other than through its own hole: values, and the pointers among them.
     std::set<ir::Expr> loose_values;
     std::set<ir::Expr> loose_pointers;
@@ -77,6 +78,7 @@ private:
 
 /// Declarations that wrappers use.
 extern const std::string_view support_code;
+extern const std::string_view tile_support_code;
 /// Comes first in a module that states the optimiser's assumptions. Only the CPU device tests them.
 extern const std::string_view checked_prefix;
 

@@ -48,23 +48,27 @@ std::string block_extent(Code& code, const Launch& launch, int axis) {
                : std::to_string(launch.block[axis]);
 }
 
-std::string write_arguments(Code& code, const Launch& launch) {
+std::string write_arguments(Code& code, const Launch& launch,
+ const std::function<std::string(ArgumentField, Expr)>& spell) {
     const kernels::Kernel& kernel = *code.graph.kernels[launch.kernel].kernel;
     code.bodies.insert(launch.kernel);
     std::string list;
     for (size_t i = 0; i < launch.arguments.size(); ++i) {
         const kernels::Type& type = *kernel.parameters[i].type;
         const auto& fields = launch.arguments[i].fields;
+        const auto text_of = [&](const Argument::Field& field, bool is_pointer) {
+            if (spell) return spell({i, field.offset}, field.value);
+            return is_pointer ? code.pointer(field.value) : code.value(field.value);
+        };
         if (type.kind == kernels::Type::Kind::pointer || type.kind == kernels::Type::Kind::scalar) {
-            const Expr value = fields.front().value;
             list += fmt::format(", ({}){}", type.spelling,
-                                type.kind == kernels::Type::Kind::pointer ? code.pointer(value) : code.value(value));
+                                text_of(fields.front(), type.kind == kernels::Type::Kind::pointer));
             continue;
         }
         const auto is_known = [&](const Argument::Field& field) {
             return code.graph.exprs.known(field.value) != Known::device;
         };
-        if (kernel.parameters[i].is_grid_constant && !fields.empty() && std::ranges::all_of(fields, is_known)) {
+        if (kernel.parameters[i].is_grid_constant && !spell && !fields.empty() && std::ranges::all_of(fields, is_known)) {
             Hole record{.kind = Hole::Kind::record, .type = &type};
             for (const auto& [offset, value] : fields) {
                 record.offsets.push_back(offset);
@@ -75,9 +79,9 @@ std::string write_arguments(Code& code, const Launch& launch) {
             continue;
         }
         code.line("alignas({}) char cgc_struct{}[{}] = {{}};", type.alignment, i, type.size);
-        for (const auto& [offset, value] : fields) {
-            code.line("cgc_support::put(cgc_struct{} + {}, {});", i, offset,
-                      code.graph.exprs.split(value) ? code.pointer(value) : code.value(value));
+        for (const Argument::Field& field : fields) {
+            code.line("cgc_support::put(cgc_struct{} + {}, {});", i, field.offset,
+                      text_of(field, code.graph.exprs.split(field.value).has_value()));
         }
         list += fmt::format(", *({}*)cgc_struct{}", type.spelling, i);
     }
@@ -91,9 +95,9 @@ void write_call(Code& code, const Launch& launch, const Context& context, const 
     const std::array extents{extent(context.grid[0]), extent(context.grid[1]), extent(context.grid[2])};
     const std::array threads{block_extent(code, launch, 0), block_extent(code, launch, 1),
                              block_extent(code, launch, 2)};
-    code.line("::{}({{{}, uint3{{{}}}, uint3{{{}}}, dim3({}), dim3({})}}{});",
+    code.line("::{}({{{}, uint3{{{}}}, uint3{{{}}}, dim3({}), dim3({}){}}}{});",
               code.graph.kernels[launch.kernel].kernel->body, context.sites, fmt::join(context.thread, ", "),
-              fmt::join(context.block, ", "), fmt::join(threads, ", "), fmt::join(extents, ", "), arguments);
+              fmt::join(context.block, ", "), fmt::join(threads, ", "), fmt::join(extents, ", "), context.route.empty() ? "" : ", " + context.route, arguments);
 }
 
 }  // namespace cgc::emit

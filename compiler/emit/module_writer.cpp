@@ -118,6 +118,7 @@ void ModuleWriter::write_kernel(const Family& family, const std::vector<size_t>&
                                  fmt::join(parameters, ", "), assumptions,
                                  wrapper.code.filled([&](size_t hole) { return uses[hole]; }));
     home.bodies.insert(wrapper.code.bodies.begin(), wrapper.code.bodies.end());
+    home.has_tiles |= wrapper.code.has_tiles;
     home.types.insert(wrapper.code.types.begin(), wrapper.code.types.end());
     for (const size_t member : members) {
         Call call{static_cast<uint32_t>(variant_.kernels.size())};
@@ -153,6 +154,7 @@ void ModuleWriter::finish() {
         module.selection.drop_restrict = graph_.settings.level >= 2 && !module.bodies.empty();
         std::string& source = variant_.modules[module.position].source;
         if (graph_.asserts_assumptions) source = checked_prefix;
+        if (module.has_tiles) source += "#define CGC_TILES\n";
         source += graph_.units[unit]->device_source(module.selection);
         if (module.selection.drop_restrict) {
             // Clang spells it so in the types that name a kernel or an argument, which have now lost it.
@@ -161,7 +163,8 @@ void ModuleWriter::finish() {
                 if (kernel.module == module.position) boost::erase_all(kernel.expression, "__restrict");
             }
         }
-        if (!module.wrappers.empty()) source.append("\n").append(support_code).append(module.wrappers);
+        if (!module.wrappers.empty()) source.append("\n").append(support_code);
+        source.append(module.has_tiles ? tile_support_code : "").append(module.wrappers);
     }
 }
 

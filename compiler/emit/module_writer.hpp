@@ -34,6 +34,7 @@ private:
         std::set<ir::KernelId> bodies;
         std::set<std::string> types;
         std::string wrappers;
+        bool has_tiles = false;
     };
 
     Module& module(uint32_t unit);

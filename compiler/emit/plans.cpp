@@ -144,6 +144,7 @@ void write_node(Code& code, const Node& node, const Host& host) {
     if (const auto* launch = std::get_if<Launch>(&node.work)) return write_launch(code, *launch, host);
     if (const auto* parallel = std::get_if<Parallel>(&node.work)) return write_parallel(code, *parallel);
     if (const auto* loop = std::get_if<Loop>(&node.work)) return write_loop(code, *loop, host);
+    if (const auto* tiling = std::get_if<Tiling>(&node.work)) return write_tiling(code, *tiling);
     if (const auto* conditional = std::get_if<Conditional>(&node.work))
         return write_conditional(code, *conditional, host);
     if (const auto* fill = std::get_if<Fill>(&node.work)) return write_fill(code, *fill, host);

@@ -22,6 +22,7 @@ void write_barrier(Code& code, const Host& host);
 void write_elements(Code& code, const ir::Sequence& sequence, const Host& host);
 void write_parallel(Code& code, const ir::Parallel& parallel);
 void write_loop(Code& code, const ir::Loop& loop, const Host& host);
+void write_tiling(Code& code, const ir::Tiling& tiling);
 
 /// One block of the launch.
 void write_launch(Code& code, const ir::Launch& launch, const Host& host);
@@ -30,7 +31,9 @@ void write_launch(Code& code, const ir::Launch& launch, const Host& host);
 std::string block_extent(Code& code, const ir::Launch& launch, int axis);
 
 /// Writes what a call's arguments need, and gives them with a comma before each.
-std::string write_arguments(Code& code, const ir::Launch& launch);
+/// `spell`, if any, gives the C++ for each scalar in them; a pointer is a `char*`.
+std::string write_arguments(Code& code, const ir::Launch& launch,
+                            const std::function<std::string(ir::ArgumentField, ir::Expr)>& spell = {});
 
 /// What a copy is told in place of the built-in indices, mostly as C++.
 struct Context {
@@ -38,6 +41,7 @@ struct Context {
     std::array<std::string, 3> thread;
     std::array<std::string, 3> block;
     std::array<ir::Expr, 3> grid;
+    std::string route;  ///< The function that redirects them instead, if any.
 };
 
 void write_call(Code& code, const ir::Launch& launch, const Context& context, const std::string& arguments);

@@ -39,6 +39,9 @@ void restrict_buffers(const Graph& graph, const Pointers& pointers, const Node& 
                         (launch && !graph.kernels[launch->kernel].summary->why_collective.empty());
         if (sequence && sequence->partials) excluded.insert(*sequence->partials);
         if (sequence && sequence->arrivals) excluded.insert(*sequence->arrivals);
+        if (const auto* tiling = std::get_if<Tiling>(&inner.work)) {
+            for (const auto& [source, destination] : tiling->homes) excluded.insert({source, destination});
+        }
         if (!launch) return;
         for (const Touch& touch : launch->footprint->touches) {
             if (touch.buffer && !touch.is_only_target) chosen_in_kernel.insert(*touch.buffer);

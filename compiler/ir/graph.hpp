@@ -1,7 +1,8 @@
 // The graph that the elaborator makes and the passes rewrite. A list of nodes always means what running them in
 // that order would mean; once it is scheduled, `dependencies` say which part of the order is needed.
 //
-// A node that holds several launches in one kernel is a *plan*: a tree of Sequence, Parallel, Loop and Conditional.
+// A node that holds several launches in one kernel is a *plan*: a tree of Sequence, Parallel, Loop and Conditional, or a
+// Tiling.
 //
 //     forall (i < n) t[i] = f(x[i]);          sequence block        each block, with its part of u in shared memory:
 //     forall (i < n) u[i] = t[i] * 2;           sequence thread       both launches, for its elements and a halo
@@ -19,6 +20,7 @@
 
 #include "compiler/ir/effect.hpp"
 #include "compiler/ir/footprint.hpp"
+#include "compiler/ir/stencil.hpp"
 #include "compiler/kernels/unit.hpp"
 #include "runtime/format/gpu_description.hpp"
 #include "runtime/format/image.hpp"
@@ -238,6 +240,30 @@ struct Loop {
     std::vector<Node> trips;
 };
 
+/// Some trips of a stencil, which each block makes on its own tile of the grid and a halo round it.
+struct Tiling {
+    /// Where a field is before and after.
+    struct Home {
+        BufferId source = 0;
+        BufferId destination = 0;
+    };
+
+    std::vector<Node> steps;  ///< The launches of the first trip.
+    std::shared_ptr<const Stencil> stencil;
+    TileShape shape;
+    std::vector<Home> homes;
+    int64_t trips = 1;
+    /// For each step and each of its varying arguments, the value on each trip.
+    std::vector<std::vector<std::vector<Expr>>> values;
+    bool is_last = true;  ///< It also stores what the next trip would have overwritten.
+    bool is_alone = true;  ///< It makes all the trips.
+
+    /// The same for all of a stencil's kernels, so that they have one text.
+    bool may_store(const Field& field) const {
+        return !field.written.empty() && (field.is_read_later || (field.is_carried() && !is_alone));
+    }
+};
+
 /// Waits for all the threads in the scope of the sequence that it stands in.
 struct Barrier {};
 
@@ -252,7 +278,7 @@ struct Obstacle {
 };
 
 struct Node {
-    std::variant<Launch, Assign, Copy, Fill, ExternCall, Conditional, Sequence, Parallel, Loop, Barrier> work;
+    std::variant<Launch, Assign, Copy, Fill, ExternCall, Conditional, Sequence, Parallel, Loop, Tiling, Barrier> work;
     Origin origin;
     std::vector<Origin> absorbed;  ///< Other statements whose scalar work it does.
     std::vector<Effect> effects;
@@ -295,6 +321,8 @@ struct Settings {
     kernels::Target target;
     format::GpuDescription gpu;
     uint32_t alignment = 16;  ///< That `bind` demands of arrays.
+    uint64_t most_tile_bytes = UINT64_MAX;  ///< For the second copies of one stencil's fields.
+    bool is_ptx = false;                    ///< A later GPU may run it.
 };
 
 struct Graph {
@@ -316,6 +344,7 @@ struct Graph {
     std::optional<BufferId> multiprocessors;
     /// How far outside a temporary some kernel is known to read. That much memory round the arena must exist.
     uint64_t stray_bytes = 0;
+    uint32_t tile_spills = 0;  ///< How many earlier plans had tiles that didn't fit in registers.
     bool asserts_assumptions = false;
     std::vector<Origin> removed;  ///< Work whose results nothing reads, from last to first.
     std::map<std::string, uint64_t> statistics;

@@ -1,5 +1,6 @@
 #include "compiler/ir/plan.hpp"
 
+#include "compiler/ir/tile_layout.hpp"
 #include "compiler/ir/walk.hpp"
 
 namespace cgc::ir {
@@ -41,6 +42,15 @@ Shape shape_of(Graph& graph, const Node& node) {
     if (const auto* sequence = std::get_if<Sequence>(&node.work)) {
         if (sequence->scope != Scope::thread) return sequence->shape;
         return {{blocks_for(graph, sequence->elements, sequence->shape.threads()), one, one}, sequence->shape.block};
+    }
+    if (const auto* tiling = std::get_if<Tiling>(&node.work)) {
+        const Point tiles = tile_counts(*tiling->stencil, tiling->shape);
+        Shape shape;
+        for (int axis = 0; axis < axis_count; ++axis) {
+            shape.grid[axis] = graph.exprs.integer(tiles[axis]);
+            shape.block[axis] = tiling->shape.threads[axis];
+        }
+        return shape;
     }
     const auto* parallel = std::get_if<Parallel>(&node.work);
     if (!parallel) return {{one, one, one}};
@@ -84,6 +94,8 @@ std::vector<uint32_t> place_tiles(const Sequence& sequence) {
 uint32_t dynamic_shared_bytes(const Node& node) {
     if (const auto* launch = std::get_if<Launch>(&node.work)) return launch->shared_bytes;
     if (has_own_blocks(node)) return place_tiles(std::get<Sequence>(node.work)).back();
+    if (const auto* tiling = std::get_if<Tiling>(&node.work))
+        return TileLayout(*tiling->stencil, tiling->shape).shared_bytes;
     uint32_t most = 0;
     for_each_list(node, [&](const std::vector<Node>& nodes) {
         for (const Node& inner : nodes) most = std::max(most, dynamic_shared_bytes(inner));

@@ -19,6 +19,7 @@ void for_each_list(NodeType& node, Visit&& visit) {
     if (auto* sequence = std::get_if<Sequence>(&node.work)) visit(sequence->steps.nodes);
     if (auto* parallel = std::get_if<Parallel>(&node.work)) visit(parallel->members);
     if (auto* loop = std::get_if<Loop>(&node.work)) visit(loop->trips);
+    if (auto* tiling = std::get_if<Tiling>(&node.work)) visit(tiling->steps);
 }
 
 /// Visits a node and all those inside it, the inner ones first.

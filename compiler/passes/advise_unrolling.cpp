@@ -23,9 +23,11 @@ struct Demand {
     bool is_worth_deepening = true;
     bool has_few_threads = false;
     bool is_nest_too_large = false;
+    Wide trips_in_tiles = 0;  ///< There the addresses must be constants.
 
     /// 0 leaves it to NVRTC.
     Wide times() const {
+        if (trips_in_tiles != 0) return trips_in_tiles;
         if (is_nest_too_large) return 0;
         // NVRTC makes a loop that may be long into three, which costs more than a few trips do.
         const bool is_small = trips * instructions <= most_instructions;
@@ -70,6 +72,8 @@ void advise_unrolling(Graph& graph) {
                     demand.instructions = std::max<Wide>(demand.instructions, loop.instructions);
                     // Blocks that wait for each other can't spare the registers.
                     demand.is_worth_deepening &= loop.is_worth_deepening && !kernel.summary->talks_across_blocks;
+                    if (std::holds_alternative<Tiling>(node.work))
+                        demand.trips_in_tiles = std::max(demand.trips_in_tiles, std::min(launch.footprint->trips[i], most_trips_in_full));
                     demand.has_few_threads |= has_few_threads;
                 }
             });

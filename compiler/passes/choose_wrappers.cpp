@@ -14,6 +14,7 @@ constexpr uint32_t least_registers = 40, ample_registers = 64;
 
 /// Left alone, ptxas saves registers for as many blocks as fit, and so keeps few of a loop's loads in flight.
 uint32_t blocks_to_hold(Graph& graph, const Node& node) {
+    if (const auto* tiling = std::get_if<Tiling>(&node.work)) return tiling->shape.blocks_to_hold;
     bool gathers = false, may_wait = false;
     for_each_launch(node, [&](const Launch& launch) {
         const kernels::Summary& summary = *graph.kernels[launch.kernel].summary;

@@ -13,6 +13,7 @@ using namespace plan;
 bool can_run_backwards(const Graph& graph, const Node& node) {
     // Threads that stride each go over all of the elements.
     if (const Sequence* sequence = thread_sequence(node)) return sequence->elements.most_blocks == 0;
+    if (std::holds_alternative<Tiling>(node.work)) return false;
     if (const auto* launch = std::get_if<Launch>(&node.work); launch && !can_be_wrapped(graph, *launch)) return false;
     return has_own_blocks(node) && can_move_blocks(graph, node);
 }

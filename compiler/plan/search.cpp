@@ -54,7 +54,9 @@ private:
     Verdict judge(uint32_t first, uint32_t second) const {
         const uint32_t leader = groups_[first].members.front();
         if (proposals_.may_join(leader)) return proposals_.judge(groups_[first].members, groups_[second].members);
-        if (has_own_blocks(nodes_[leader]) || thread_sequence(nodes_[leader])) return Obstacle{};
+        if (has_own_blocks(nodes_[leader]) || thread_sequence(nodes_[leader]) ||
+            std::holds_alternative<Tiling>(nodes_[leader].work))
+            return Obstacle{};
         return Obstacle{Obstacle::Kind::unsuited,
                         "'" + nodes_[leader].origin.name + "' comes first, and isn't a launch",
                         "do that work in a kernel, or move it away from between the launches"};

@@ -8,6 +8,11 @@
 
 namespace cgc::plan {
 
+/// Tilings, of launches that update a grid from neighbouring cells, once or trip after trip:
+///
+///     for (8 times) { b = f(a[±1]);  a = f(b[±1]); }   =>   twice, for each tile and 8 cells round it: { 4 trips }
+void plan_stencils(ir::Graph& graph);
+
 /// Thread sequences, of launches in which each thread uses only its own elements:
 ///
 ///     square<<<n / 256, 256>>>(x, t);  add<<<64, 128>>>(t, y);   =>   for each e: { square(e); add(e); }

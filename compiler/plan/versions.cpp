@@ -198,6 +198,8 @@ std::vector<Effect> effects_for_ordering(const Graph& graph, const Node& node) {
 Versions::Versions(Graph& graph, Aim aim) : graph_(graph) {
     if (graph.settings.level < 2) return;
     for_each_node(graph.body, [&](const Node& node) {
+        if (std::holds_alternative<Tiling>(node.work))
+            for_each_mention(node, [&](BufferId buffer, uint32_t) { tiled_.insert(buffer); });
         bool is_leaf = true;
         for_each_list(node, [&](const auto&) { is_leaf = false; });
         for (size_t i = 0; is_leaf && i < node.effects.size(); ++i) users_[node.effects[i].buffer].push_back(&node);
@@ -211,7 +213,7 @@ void Versions::split(Body& body, const Pointers& pointers, Aim aim) {
     for (uint32_t node = 0; node < body.nodes.size(); ++node)
         for_each_part(body.nodes[node], [&](Node& part) { part.position = node; });
     for (const auto& [id, nodes] : find_mentions(body)) {
-        if (nodes.size() < 2 || !can_be_split(graph_, graph_.buffers[id])) continue;
+        if (nodes.size() < 2 || tiled_.contains(id) || !can_be_split(graph_, graph_.buffers[id])) continue;
         const Extent extent = extent_of(graph_, id, users_[id]);
         Family family{id};
         for (const uint32_t node : nodes) {

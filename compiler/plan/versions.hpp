@@ -42,6 +42,7 @@ private:
 
     ir::Graph& graph_;
     std::map<ir::BufferId, std::vector<const ir::Node*>> users_;  ///< Until the round starts.
+    std::set<ir::BufferId> tiled_;  ///< A tiling's steps show only its first trip, so these aren't split.
     std::map<ir::BodyId, std::vector<Family>> families_;
 };
 

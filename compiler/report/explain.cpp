@@ -239,7 +239,34 @@ private:
                              : fmt::to_string(fmt::join(texts, "; "));
     }
 
+    void describe_tiles(const Tiling& tiling, size_t depth) {
+        const TileShape& shape = tiling.shape;
+        std::vector<int64_t> own, all;
+        for (int axis = 0; axis < tiling.stencil->rank; ++axis) {
+            own.push_back(shape.own_cells(axis));
+            all.push_back(shape.own_cells(axis) + shape.halo.before[axis] + shape.halo.after[axis]);
+        }
+        say(depth, fmt::format("each block works out {} cells from {}{}", fmt::join(own, "x"), fmt::join(all, "x"),
+                               shape.stream != 0 ? ", a plane at a time" : ""));
+        if (shape.depth > 1) say(depth, fmt::format("each kernel makes up to {} trips of these steps", shape.depth));
+        std::set<BufferId> copies;
+        for (const auto& [source, destination] : tiling.homes) {
+            if (source != destination) copies.insert(std::max(source, destination));
+        }
+        Distinct names;
+        uint64_t bytes = 0;
+        for (const BufferId copy : copies) {
+            names.add(graph_.buffers[copy].name);
+            bytes += graph_.buffers[copy].bytes;
+        }
+        if (bytes != 0) {
+            say(depth, fmt::format("needs a second copy of {}: {}, which --tile-memory can limit",
+                                   abridge(names.texts, most_names), count_of(bytes, "byte")));
+        }
+    }
+
     void describe_sequence(const Nodes& group, size_t depth) {
+        if (const auto* tiling = std::get_if<Tiling>(&group.front()->work)) describe_tiles(*tiling, depth);
         if (const Sequence* sequence = thread_sequence(*group.front())) {
             const Elements& elements = sequence->elements;
             if (elements.width > 1)

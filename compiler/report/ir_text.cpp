@@ -140,6 +140,14 @@ private:
     }
     static std::string head(const Node&, const Parallel&) { return "parallel"; }
     static std::string head(const Node&, const Loop& loop) { return fmt::format("loop trips={}", loop.trips.size()); }
+    static std::string head(const Node&, const Tiling& tiling) {
+        const TileShape& shape = tiling.shape;
+        const auto along_axes = [&](const Point& point) {
+            return fmt::to_string(fmt::join(point.begin(), point.begin() + tiling.stencil->rank, "x"));
+        };
+        return fmt::format("tiling trips={} brick={} halo={},{}{}", tiling.trips, along_axes(shape.brick),
+                           along_axes(shape.halo.before), along_axes(shape.halo.after), unless("stream", shape.stream, 0));
+    }
     static std::string head(const Node&, const Barrier&) { return "barrier"; }
 
     static std::string unless(std::string_view key, int64_t value, int64_t usual) {

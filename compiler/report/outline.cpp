@@ -5,6 +5,7 @@
 #include <set>
 
 #include "compiler/ir/order.hpp"
+#include "compiler/ir/tile_layout.hpp"
 #include "compiler/ir/walk.hpp"
 
 namespace cgc::report {
@@ -161,6 +162,7 @@ std::string_view scope_name(Scope scope) {
 std::string how_joined(const Node& node) {
     if (std::holds_alternative<Parallel>(node.work)) return "batched side by side";
     if (std::holds_alternative<Loop>(node.work)) return "in a loop over tables";
+    if (std::holds_alternative<Tiling>(node.work)) return "tiled as a stencil";
     const auto* sequence = std::get_if<Sequence>(&node.work);
     if (!sequence) return "";
     if (sequence->is_resident) return fmt::format("resident in one {}", scope_name(sequence->scope));
@@ -183,6 +185,13 @@ std::vector<std::string> kept_in(const Graph& graph, const Node& node, Scope sco
     if (const auto* sequence = std::get_if<Sequence>(&node.work); sequence && sequence->scope == scope) {
         for (const Storage& storage : sequence->storage) {
             if (scope == Scope::block || storage.is_private()) names.insert(graph.buffers[storage.buffer].name);
+        }
+    }
+    if (const auto* tiling = std::get_if<Tiling>(&node.work)) {
+        const TileLayout layout(*tiling->stencil, tiling->shape);
+        for (uint32_t field = 0; field < tiling->stencil->fields.size(); ++field) {
+            if (scope == Scope::thread || layout.slots.contains(field))
+                names.insert(graph.buffers[tiling->stencil->fields[field].buffer].name);
         }
     }
     return {names.begin(), names.end()};

@@ -43,6 +43,8 @@ struct Request {
 
     /// Write what the optimiser assumed as assertions, for a CPU device that checks. The graph's shape is the same.
     bool checked = false;
+    /// The most bytes for the second copies of one stencil's arrays.
+    uint64_t tile_memory = UINT64_MAX;
 };
 
 struct Compilation {

@@ -18,6 +18,7 @@ Program compile(format::Request request, const JitOptions& options) {
     request.fmad = options.fmad;
     request.fast_math = options.fast_math;
     request.line_info = options.line_info;
+    request.tile_memory = options.tile_memory;
     if (options.level < 0 || options.level > 2) throw Error(Error::Kind::usage, "the level must be 0, 1 or 2");
     if (options.alignment == 0 || 256 % options.alignment != 0) {
         throw Error(Error::Kind::usage, "the alignment must be a power of two, up to 256");

@@ -130,6 +130,7 @@ void bind_compiler(nb::module_& module) {
         .def_rw("fmad", &Request::fmad)
         .def_rw("fast_math", &Request::fast_math)
         .def_rw("line_info", &Request::line_info)
+        .def_rw("tile_memory", &Request::tile_memory)
         .def_rw("source_only", &Request::source_only)
         .def_rw("checked", &Request::checked)
         .def(

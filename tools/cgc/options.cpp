@@ -45,6 +45,10 @@ void add_compiler_options(CLI::App& app, Options& options) {
     compiling(app.add_option("--gpu", options.gpu_file, "Describes the card to optimise for"))->type_name("FILE.json");
     compiling(app.add_option("--align", request.alignment, "The alignment that arrays must have; 16 by default"))
         ->type_name("BYTES");
+    compiling(app.add_option("--tile-memory", request.tile_memory,
+                             "The most memory for second copies of a stencil's arrays, such as 512MiB"))
+        ->transform(CLI::AsSizeValue(true).description(""))
+        ->type_name("BYTES");
     compiling(app.add_option("--fmad", request.fmad, "Whether to contract multiplies and adds; true by default"))
         ->type_name("true|false");
     compiling(app.add_flag("--use_fast_math", request.fast_math, "As for nvcc"));

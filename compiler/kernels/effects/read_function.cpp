@@ -10,6 +10,7 @@
 #include "compiler/kernels/effects/opaque_code.hpp"
 #include "compiler/kernels/effects/registers.hpp"
 #include "compiler/kernels/effects/term_builder.hpp"
+#include "compiler/kernels/effects/work.hpp"
 #include "compiler/kernels/library_files.hpp"
 
 namespace cgc::kernels {
@@ -45,7 +46,7 @@ uint32_t alignment_of(const Instruction& access) {
 class FunctionReader {
 public:
     FunctionReader(llvm::Function& function, const VariableNames& names)
-        : function_(function), layout_(function.getDataLayout()), terms_(function, names, summary_.terms) {}
+        : function_(function), layout_(function.getDataLayout()), terms_(function, names, summary_) {}
 
     Summary read() && {
         for (const llvm::BasicBlock* block : llvm::ReversePostOrderTraversal<const llvm::Function*>(&function_)) {
@@ -63,6 +64,7 @@ public:
             if (summary_.terms[id].op == TermOp::induction) summary_.counters.push_back(id);
         }
         for (const llvm::Loop* loop : terms_.loops()) find_stride_loop(*loop);
+        describe_work(function_, terms_, access_instructions_, summary_);
         return std::move(summary_);
     }
 
@@ -330,6 +332,8 @@ private:
     void record(const Instruction& at, Access access) {
         access.condition = condition(at);
         access.where = position_of(at.getDebugLoc());
+        access.loop = terms_.loop_number(at.getParent());
+        access_instructions_.push_back(&at);
         if (access.writes)
             effect_blocks_.insert(at.getParent());
         else
@@ -358,6 +362,9 @@ private:
             does_more |= effect_blocks_.contains(block) || meeting_blocks_.contains(block);
         }
         result.is_worth_deepening = loads && !does_more && !ends_by_data(loop, terms_);
+        if (loop.getParentLoop()) result.parent = loop.getParentLoop()->getHeader()->getNumber();
+        result.entered = terms_.condition(loop.getHeader());
+        result.again = terms_.goes_round(loop);
         return result;
     }
 
@@ -419,6 +426,7 @@ private:
     const llvm::DataLayout& layout_;
     Summary summary_;
     TermBuilder terms_;
+    std::vector<const Instruction*> access_instructions_;
     llvm::DenseMap<const llvm::Value*, uint32_t> sites_;
     llvm::SmallPtrSet<const llvm::GlobalVariable*, 4> shared_;
     llvm::SmallPtrSet<const llvm::BasicBlock*, 8> effect_blocks_;

@@ -48,6 +48,8 @@ enum class TermOp : uint8_t {
     /// A loop's counter: its start, its step, and the condition on it under which the loop goes round again.
     /// `value` numbers the loop, and `detail` is the condition under which a thread enters it.
     induction,
+    last_value,  ///< What the operand was on the last trip of loop `value`.
+    table,       ///< The entry of table `value` that starts at the operand's byte.
 };
 
 /// An integer, pointer or truth value in a kernel. Integers wrap at `bits` and have no sign of their own.
@@ -57,6 +59,9 @@ struct Term {
     int64_t value = 0;
     uint32_t detail = 0;
     std::array<TermId, 3> operands{};
+
+    /// The `value` of an unknown that is the address of a local variable or a parameter.
+    static constexpr int64_t local_address = 1;
 };
 
 struct ArgumentBytes {
@@ -82,6 +87,21 @@ struct CodePosition {
     LineColumn position;
 };
 
+struct Loop {
+    static constexpr int64_t none = -2;
+
+    int64_t number = -1;  ///< As in induction terms. -1 stands for cycles with several ways in.
+    CodePosition where;
+    uint32_t depth = 0;  ///< How many loops it is in, itself included. Each comes before those inside it.
+    uint32_t instructions = 0;
+    /// It only loads and computes, so many trips' loads could be in flight; and no loaded value ends it, as in a
+    /// sparse row, which is often short.
+    bool is_worth_deepening = false;
+    int64_t parent = none;
+    TermId entered = 0;
+    TermId again = 0;  ///< Holds on a trip that another follows.
+};
+
 struct Access {
     Provenance provenance;
     TermId address = 0;
@@ -100,6 +120,8 @@ struct Access {
     std::optional<uint32_t> site;
     uint32_t offset_in_site = 0;
     CodePosition where;
+    int64_t loop = Loop::none;
+    std::vector<uint32_t> sources;  ///< Of a write in a traceable kernel: the reads that it may depend on.
 };
 
 /// One evaluation of a subscript or dereference that a wrapper may redirect to a register.
@@ -128,14 +150,20 @@ struct Fork {
     TermId taken = 0;
 };
 
-struct Loop {
-    int64_t number = -1;  ///< As in induction terms. -1 stands for cycles with several ways in.
-    CodePosition where;
-    uint32_t depth = 0;  ///< How many loops it is in, itself included. Each comes before those inside it.
+/// Instructions that no term describes, such as floating-point arithmetic, and the terms that go into them.
+struct Work {
+    TermId condition = 0;
+    int64_t loop = Loop::none;
+    std::vector<TermId> operands;
+    std::vector<TermId> local_addresses;
     uint32_t instructions = 0;
-    /// It only loads and computes, so many trips' loads could be in flight; and no loaded value ends it, as in a
-    /// sparse row, which is often short.
-    bool is_worth_deepening = false;
+};
+
+/// An array of integers that nothing can change.
+struct Table {
+    std::string constant_name;  ///< Of a `__constant__` array, whose entries NVRTC doesn't take for granted.
+    uint32_t bits = 0;
+    std::vector<int64_t> entries;
 };
 
 struct Summary {
@@ -163,6 +191,10 @@ struct Summary {
     /// How the copy that was read differs from the kernel, other than by having its own statics; or "".
     std::string difference;
     std::vector<Loop> loops;
+    /// It is short, the terms give all of its control flow, and it promises the compiler nothing about its data.
+    bool is_traceable = false;
+    std::vector<Work> work;  ///< If it is traceable.
+    std::vector<Table> tables;
     uint64_t static_shared_bytes = 0;
     /// It uses a shared array as more aligned than it is declared, which only the array's place makes right.
     bool needs_own_shared_layout = false;

@@ -6,6 +6,8 @@
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/CFG.h>
 
+#include "compiler/kernels/effects/tables.hpp"
+
 namespace cgc::kernels {
 namespace {
 
@@ -55,10 +57,11 @@ uint32_t constant_operand(const llvm::CallInst& call, unsigned number) {
     return llvm::cast<llvm::ConstantInt>(call.getArgOperand(number))->getZExtValue();
 }
 
-TermBuilder::TermBuilder(llvm::Function& function, const VariableNames& names, std::vector<Term>& terms)
+TermBuilder::TermBuilder(llvm::Function& function, const VariableNames& names, Summary& summary)
     : layout_(function.getDataLayout()),
       names_(names),
-      terms_(terms),
+      terms_(summary.terms),
+      tables_(summary.tables),
       dominators_(function),
       post_dominators_(function),
       loops_(dominators_) {
@@ -73,11 +76,19 @@ TermBuilder::TermBuilder(llvm::Function& function, const VariableNames& names, s
         }
     }
     for (const auto& [counter, phi] : counters_) {
-        const llvm::BasicBlock* header = phi->getParent();
-        const llvm::BasicBlock* latch = loops_.getLoopFor(header)->getLoopLatch();
-        const TermId again = binary(TermOp::bit_and, condition_from(header, latch), edge_condition(latch, header));
+        const TermId again = goes_round(*loops_.getLoopFor(phi->getParent()));
         terms_[counter].operands[2] = again;
     }
+}
+
+TermId TermBuilder::goes_round(const llvm::Loop& loop) {
+    const llvm::BasicBlock *header = loop.getHeader(), *latch = loop.getLoopLatch();
+    return latch ? binary(TermOp::bit_and, condition_from(header, latch), edge_condition(latch, header)) : unknown(1);
+}
+
+int64_t TermBuilder::loop_number(const llvm::BasicBlock* block) const {
+    const llvm::Loop* loop = loops_.getLoopFor(block);
+    return loop ? loop->getHeader()->getNumber() : Loop::none;
 }
 
 TermId TermBuilder::add(Term term) {
@@ -104,6 +115,7 @@ TermId TermBuilder::extended(TermOp op, TermId chain, TermId truth) {
     for (TermId id = chain; terms_[id].op == op; id = terms_[id].operands[0]) links.push_back(id);
     if (links.size() >= longest_chain) {
         // An unknown stands for the middle, so nothing follows from the result that isn't true.
+        has_dropped_tests_ = true;
         chain = link(links[links.size() - kept_at_each_end], unknown(1));
         for (size_t i = kept_at_each_end; i-- > 0;) chain = link(chain, terms_[links[i]].operands[1]);
     }
@@ -153,15 +165,14 @@ TermId TermBuilder::translate(const llvm::Value* value) {
     }
     if (isa<llvm::ConstantPointerNull>(value)) return constant(0, bits);
     if (isa<llvm::GlobalVariable>(value)) return add({TermOp::variable});
-    if (const auto* address = dyn_cast<llvm::GEPOperator>(value)) return translate_address(*address);
+    if (isa<llvm::AllocaInst>(value) || as_marker(value, argument_marker))
+        return add({TermOp::unknown, 64, Term::local_address});
+    if (const auto* address = dyn_cast<llvm::GEPOperator>(value))
+        return translate_address(*address, term(address->getPointerOperand()));
     if (const auto* comparison = dyn_cast<llvm::ICmpInst>(value)) return translate_comparison(*comparison);
     if (const auto* call = dyn_cast<llvm::CallInst>(value)) return translate_call(*call);
     if (const auto* phi = dyn_cast<llvm::PHINode>(value)) return translate_phi(*phi);
-    if (const auto* load = dyn_cast<llvm::LoadInst>(value)) {
-        const std::optional<ArgumentBytes> bytes = argument_at(load->getPointerOperand(), bits / 8);
-        return bytes ? add({TermOp::argument, static_cast<uint16_t>(bits), bytes->argument, bytes->offset})
-                     : unknown(bits);
-    }
+    if (const auto* load = dyn_cast<llvm::LoadInst>(value)) return translate_load(*load);
     const auto* operation = dyn_cast<llvm::Operator>(value);
     if (!operation) return unknown(bits);
     const auto operand = [&](unsigned number) { return term(operation->getOperand(number)); };
@@ -179,12 +190,35 @@ TermId TermBuilder::translate(const llvm::Value* value) {
     }
 }
 
-TermId TermBuilder::translate_address(const llvm::GEPOperator& address) {
+TermId TermBuilder::translate_load(const llvm::LoadInst& load) {
+    const auto bits = static_cast<uint16_t>(bits_of(&load));
+    if (const std::optional<ArgumentBytes> bytes = argument_at(load.getPointerOperand(), bits / 8))
+        return add({TermOp::argument, bits, bytes->argument, bytes->offset});
+    if (!load.getType()->isIntegerTy() || !load.isSimple()) return unknown(bits);
+    const auto [variable, offset] = place_in_variable(load.getPointerOperand());
+    if (!variable || names_.contains(variable)) return unknown(bits);
+    const auto [position, is_new] = table_positions_.try_emplace({variable, bits}, tables_.size());
+    if (is_new) tables_.push_back(read_table(*variable, bits));
+    if (tables_[position->second].entries.empty()) return unknown(bits);
+    return add({TermOp::table, bits, static_cast<int64_t>(position->second), 0, {offset}});
+}
+
+std::pair<const llvm::GlobalVariable*, TermId> TermBuilder::place_in_variable(const llvm::Value* pointer) {
+    pointer = pointer->stripPointerCasts();
+    if (const auto* variable = dyn_cast<llvm::GlobalVariable>(pointer)) return {variable, constant(0, 64)};
+    if (const llvm::CallInst* site = as_marker(pointer, site_marker)) return place_in_variable(site->getArgOperand(1));
+    const auto* address = dyn_cast<llvm::GEPOperator>(pointer);
+    if (!address) return {};
+    const auto [variable, offset] = place_in_variable(address->getPointerOperand());
+    return {variable, variable ? translate_address(*address, offset) : 0};
+}
+
+TermId TermBuilder::translate_address(const llvm::GEPOperator& address, TermId base) {
     const unsigned bits = layout_.getIndexTypeSizeInBits(address.getType());
     llvm::SmallMapVector<llvm::Value*, llvm::APInt, 4> scaled;
     llvm::APInt fixed(bits, 0);
     if (!address.collectOffset(layout_, bits, scaled, fixed)) return unknown(64);
-    TermId sum = binary(TermOp::add, term(address.getPointerOperand()), constant(fixed.getSExtValue(), 64));
+    TermId sum = binary(TermOp::add, base, constant(fixed.getSExtValue(), 64));
     for (const auto& [index, scale] : scaled) {
         const TermId wide = resized(term(index), 64, TermOp::sign_extend);
         sum = binary(TermOp::add, sum, binary(TermOp::multiply, wide, constant(scale.getSExtValue(), 64)));
@@ -211,6 +245,10 @@ TermId TermBuilder::translate_call(const llvm::CallInst& call) {
     if (name == site_marker) return term(call.getArgOperand(1));
     if (const std::optional<TermOp> op = extremum_op(name))
         return binary(*op, term(call.getArgOperand(0)), term(call.getArgOperand(1)));
+    if (name == "__nv_abs" || name == "__nv_llabs" || name.starts_with("llvm.abs.")) {
+        const TermId operand = term(call.getArgOperand(0));
+        return binary(TermOp::signed_max, operand, binary(TermOp::subtract, constant(0, bits_of(&call)), operand));
+    }
     if (name.consume_front("llvm.nvvm.read.ptx.sreg.")) {
         // A kernel that reads these keeps its launch shape, so they equal the body's own indices.
         if (name == "warpsize") return constant(32, 32);
@@ -229,6 +267,12 @@ TermId TermBuilder::translate_phi(const llvm::PHINode& phi) {
     const unsigned bits = bits_of(&phi);
     if (is_irreducible_) return unknown(bits);
     if (loop && loop->getHeader() == block) return translate_counter(phi, *loop);
+
+    if (const llvm::Loop* left = loops_.getLoopFor(phi.getIncomingBlock(0));
+        phi.getNumIncomingValues() == 1 && left && left->getParentLoop() == loop) {
+        const TermId inside = term(phi.getIncomingValue(0));
+        return add({TermOp::last_value, static_cast<uint16_t>(bits), left->getHeader()->getNumber(), 0, {inside}});
+    }
 
     const llvm::BasicBlock* parent = parent_of(block);
     if (loops_.getLoopFor(parent) != loop) return unknown(bits);
@@ -355,6 +399,10 @@ TermId TermBuilder::condition_from_parent(const llvm::BasicBlock* block) {
 
 TermId TermBuilder::condition(const llvm::BasicBlock* block) {
     return condition_from(&block->getParent()->getEntryBlock(), block);
+}
+
+TermId TermBuilder::condition(const llvm::BasicBlock* from, const llvm::BasicBlock* to) {
+    return binary(TermOp::bit_and, condition(from), edge_condition(from, to));
 }
 
 Provenance TermBuilder::provenance(const llvm::Value* pointer) const {

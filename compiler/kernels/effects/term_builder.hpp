@@ -29,11 +29,15 @@ using VariableNames = std::map<const llvm::GlobalVariable*, std::string>;
 
 class TermBuilder {
 public:
-    TermBuilder(llvm::Function& function, const VariableNames& names, std::vector<Term>& terms);
+    TermBuilder(llvm::Function& function, const VariableNames& names, Summary& summary);
 
     TermId term(const llvm::Value* value);
     /// When a thread reaches the block.
     TermId condition(const llvm::BasicBlock* block);
+    /// When a thread goes from one block to the other.
+    TermId condition(const llvm::BasicBlock* from, const llvm::BasicBlock* to);
+    /// When a trip of the loop is followed by another.
+    TermId goes_round(const llvm::Loop& loop);
     Provenance provenance(const llvm::Value* pointer) const;
     /// The bytes of a parameter that a load of `size` bytes reads, if that is what it reads.
     std::optional<ArgumentBytes> argument_at(const llvm::Value* pointer, uint32_t size) const;
@@ -44,6 +48,10 @@ public:
     const llvm::LoopInfo& loops() const { return loops_; }
     /// Whether some cycle has several ways in, and so isn't among the loops.
     bool is_irreducible() const { return is_irreducible_; }
+    /// Whether an unknown stands for the middle of a long chain of tests.
+    bool has_dropped_tests() const { return has_dropped_tests_; }
+    /// Of the innermost loop that holds the block.
+    int64_t loop_number(const llvm::BasicBlock* block) const;
 
 private:
     TermId add(Term term);
@@ -58,7 +66,10 @@ private:
     unsigned bits_of(const llvm::Value* value) const;
 
     TermId translate(const llvm::Value* value);
-    TermId translate_address(const llvm::GEPOperator& address);
+    TermId translate_address(const llvm::GEPOperator& address, TermId base);
+    TermId translate_load(const llvm::LoadInst& load);
+    /// The variable that a pointer plainly leads into, or null; and how many bytes into it.
+    std::pair<const llvm::GlobalVariable*, TermId> place_in_variable(const llvm::Value* pointer);
     TermId translate_comparison(const llvm::ICmpInst& comparison);
     TermId translate_call(const llvm::CallInst& call);
     TermId translate_phi(const llvm::PHINode& phi);
@@ -73,10 +84,13 @@ private:
     const llvm::DataLayout& layout_;
     const VariableNames& names_;
     std::vector<Term>& terms_;
+    std::vector<Table>& tables_;
     llvm::DominatorTree dominators_;
     llvm::PostDominatorTree post_dominators_;
     llvm::LoopInfo loops_;
     bool is_irreducible_ = false;
+    bool has_dropped_tests_ = false;
+    std::map<std::pair<const llvm::GlobalVariable*, unsigned>, size_t> table_positions_;
     llvm::DenseMap<const llvm::Value*, TermId> values_;
     llvm::DenseMap<std::pair<const llvm::BasicBlock*, const llvm::BasicBlock*>, TermId> conditions_from_;
     llvm::DenseMap<const llvm::BasicBlock*, TermId> conditions_from_parent_;

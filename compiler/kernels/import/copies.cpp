@@ -22,10 +22,12 @@ bool needs_copy(const Outline& outline, const Chunk& chunk, const Names& helpers
     for (size_t i = body; body != 0 && i < chunk.end; ++i) {
         const Token& token = outline.tokens[i];
         if (reads_index(outline.tokens, i) || token.text == "__ldg" || calls_one_of(token, helpers)) return true;
-        if (token.has_site && !token.is_sealed) return true;
+        if ((token.has_site || token.accessor_call != Token::AccessorCall::none) && !token.is_sealed) return true;
     }
     return false;
 }
+
+std::string name_of_operator(const Token& bracket) { return bracket.text == "(" ? "call" : "subscript"; }
 
 /// Puts `text` first in the list that opens at `open`.
 void prepend(std::vector<Token>& tokens, size_t open, const char* text) {
@@ -35,6 +37,18 @@ void prepend(std::vector<Token>& tokens, size_t open, const char* text) {
     } else {
         tokens[open].text += std::string(text) + (tokens[open + 1].text == ")" ? "" : ", ");
     }
+}
+
+/// `grid.at(x)` becomes `grid.cgc_body_at(cgc_context, x)`, and `grid[x]` `grid.cgc_body_subscript(cgc_context, x)`.
+void call_accessor_copy(std::vector<Token>& tokens, size_t open) {
+    if (tokens[open].accessor_call == Token::AccessorCall::by_name) {
+        tokens[open - 1].text.insert(0, copy_prefix);
+    } else {
+        const std::string name = name_of_operator(tokens[open]);
+        tokens[matching_bracket(tokens, open, tokens.size() - 1)].text = ")";
+        tokens[open].text = "." + std::string(copy_prefix) + name + "(";
+    }
+    prepend(tokens, open, "cgc_context");
 }
 
 /// Wraps each site in `cgc_at<number>(cgc_context, …)`. The words become tokens of their own, so that names stay names.
@@ -147,10 +161,18 @@ std::vector<Token> copy_function(const Outline& outline, const Chunk& chunk, con
 
     for (const Function& function : chunk.functions) {
         Token& name = tokens[function.name_token - chunk.begin];
+        if (name.text == "operator") {
+            name.text = name_of_operator((&name)[1]);
+            (&name)[1].text = (&name)[2].text = "";
+        }
         name.text.insert(0, copy_prefix);
         name.is_local = true;
         if (function.parameters > function.name_token)
             prepend(tokens, function.parameters - chunk.begin, context_parameter);
+    }
+    // From the outside in, since each changes its brackets.
+    for (size_t i = body; i < tokens.size() && !is_plain; ++i) {
+        if (tokens[i].accessor_call != Token::AccessorCall::none && !tokens[i].is_sealed) call_accessor_copy(tokens, i);
     }
     for (size_t i = body; i < tokens.size(); ++i) {
         if (reads_index(tokens, i) && takes_indices) {

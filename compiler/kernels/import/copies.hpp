@@ -16,15 +16,24 @@ namespace cgc::kernels {
 
 inline constexpr std::string_view copy_prefix = "cgc_body_";
 
-/// What copies use. A wrapper moves the element at a site into a register by naming the site in the context; a probe
-/// sees each site as a call. The context has a namespace of its own, so that passing it finds no other overloads.
+/// What copies use. A wrapper moves the element at a site into a register by naming the site in the context, or
+/// routes it by its address; a probe sees each site as a call. The context has a namespace of its own, so that passing it finds no other overloads.
 inline constexpr std::string_view site_declarations = R"(namespace cgc_private {
-struct Context { unsigned long moved; void* const* to; uint3 threadIdx, blockIdx; dim3 blockDim, gridDim; };
+struct Context {
+    unsigned long moved; void* const* to; uint3 threadIdx, blockIdx; dim3 blockDim, gridDim;
+#ifdef CGC_TILES
+    void* (*route)(const void* router, int site, unsigned long address);
+#endif
+};
 }
 template <int Site, class T> __device__ __forceinline__ T& cgc_at(cgc_private::Context context, T& element) {
 #ifdef CGC_PROBE
     return *static_cast<T*>(cgc_site(Site, __builtin_addressof(element), sizeof(T), alignof(T)));
 #else
+#ifdef CGC_TILES
+    if (context.route && (context.moved >> Site & 1))
+        return *static_cast<T*>(context.route(context.to, Site, (unsigned long)__builtin_addressof(element)));
+#endif
 #ifdef CGC_CHECKED
     cgc_expect(!(context.moved >> Site & 1) || context.to[64 + Site] == __builtin_addressof(element),
                "this subscript always names its thread's own element");

@@ -8,6 +8,8 @@
 
 #include <utility>
 
+#include "compiler/kernels/import/accessors.hpp"
+
 namespace cgc::kernels {
 namespace {
 
@@ -40,6 +42,7 @@ private:
     }
 
     bool VisitCallExpr(clang::CallExpr* call) override {
+        mark_accessor_call(tokens_, session_, *call);
         const auto is_free_function = [&](const clang::NamedDecl* found) {
             return isa<clang::FunctionDecl, clang::FunctionTemplateDecl>(found) &&
                    found->getDeclContext()->getRedeclContext()->isFileContext() && !found->isLocalExternDecl() &&
@@ -62,6 +65,7 @@ private:
     }
 
     bool VisitArraySubscriptExpr(clang::ArraySubscriptExpr* subscript) override {
+        if (mark_accessor_call(tokens_, session_, *subscript)) return true;
         const clang::Expr* base = subscript->getBase()->IgnoreParenImpCasts();
         while (base->getType()->isArrayType() && isa<clang::ArraySubscriptExpr>(base)) {
             base = cast<clang::ArraySubscriptExpr>(base)->getBase()->IgnoreParenImpCasts();

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -34,6 +35,8 @@ struct Token {
     bool names_grid_constant = false;
     /// If it names the user's free function in a call: the index of the call's `(`.
     uint32_t call = 0;
+    /// Set on the `(` or `[` that opens the arguments of an accessor: see accessors.hpp.
+    enum class AccessorCall : uint8_t { none, by_name, by_operator } accessor_call = AccessorCall::none;
     /// The subscripts and dereferences of pointers that start here, outermost first, and how many end here.
     std::vector<uint8_t> sites_opened;
     uint8_t sites_closed = 0;
@@ -66,6 +69,7 @@ struct Chunk {
     std::vector<const clang::Decl*> declarations;  ///< A template or a friend, and also what it declares.
     std::vector<std::string> names;
     std::vector<Function> functions;
+    std::optional<Function> accessor;  ///< If it is a member that defines one.
     std::vector<Diagnostic> errors;
     std::vector<Diagnostic> definition_errors;
     uint32_t packing = 0;  ///< From `#pragma pack`.

@@ -11,6 +11,7 @@
 
 #include <utility>
 
+#include "compiler/kernels/import/accessors.hpp"
 #include "compiler/kernels/import/copy_marks.hpp"
 #include "compiler/kernels/import/spaces.hpp"
 
@@ -274,6 +275,8 @@ private:
         const Marker marker(outline_, session_, written);
         mark_for_copy(outline_, session_, written);
         const auto* named = dyn_cast<clang::NamedDecl>(unwrap(&written));
+        if (const auto* method = dyn_cast<clang::CXXMethodDecl>(&written))
+            chunk.accessor = describe_accessor(session_, *method);
         if (!named || named->isCXXClassMember()) return;
         if (!name_of(*named).empty()) chunk.names.push_back(name_of(*named));
         if (const auto* enumeration = dyn_cast<clang::EnumDecl>(named); enumeration && !enumeration->isScoped()) {

@@ -135,6 +135,7 @@ private:
     void add_copy(const Chunk& chunk, std::vector<Token>& tokens) const {
         const bool is_whole = chunk.definition == 0 || reach_.chunks.at(&chunk) == Depth::defined;
         Chunk part = chunk;
+        if (chunk.accessor) part.functions = {*chunk.accessor};
         if (!is_whole) {
             part.end = chunk.definition;
             part.functions[0].body = 0;
@@ -157,7 +158,8 @@ private:
             if (member.begin < next || member.end > outer.end) continue;  // Its class was left out, or is broken.
             add_tokens(next, member.begin, tokens);
             // A kernel's copy needs the same friends.
-            if (reach_.chunks.contains(&member) && declares_kernel(member, roots_.bodies)) add_copy(member, tokens);
+            if (reach_.chunks.contains(&member) && (declares_kernel(member, roots_.bodies) || (member.accessor && !roots_.bodies.empty())))
+ add_copy(member, tokens);
             next = add_part(member, tokens) ? member.end : member.begin;
         }
         add_tokens(next, outer.end, tokens);

@@ -41,6 +41,8 @@ struct JitOptions {
     bool line_info = false;
     /// Receives the compiler's warnings, if there are any.
     std::function<void(const std::string&)> warn{};
+    /// The most bytes for the second copies of one stencil's arrays.
+    uint64_t tile_memory = UINT64_MAX;
 };
 
 /// The Error of a program that doesn't compile holds the diagnostics.

@@ -52,6 +52,7 @@ class Request:
     fmad: bool
     fast_math: bool
     line_info: bool
+    tile_memory: int
     source_only: bool
     checked: bool
     def __init__(self, path: bytes, text: str | None, first_line: int) -> None: ...

@@ -33,6 +33,7 @@ class Options(RunOptions, total=False):
     fmad: bool
     fast_math: bool
     line_info: bool
+    tile_memory: int
 
 
 class GraphCallable(_core.Dispatcher):
@@ -175,6 +176,9 @@ def read(path: str, text: str | None, first_line: int, options: Options) -> Func
         raise ValueError(f"the level must be 0, 1 or 2, not {level!r}")
     if alignment not in [2**power for power in range(9)]:
         raise ValueError(f"the alignment must be a power of two, up to 256, not {alignment!r}")
+    tile_memory = options.get("tile_memory", 2**64 - 1)
+    if not 0 <= tile_memory < 2**64:
+        raise ValueError(f"tile_memory must be a count of bytes, not {tile_memory!r}")
     definitions = options.get("definitions", ())
     if isinstance(definitions, Mapping):
         definitions = [name if value is None else f"{name}={spelling(value)}" for name, value in definitions.items()]
@@ -188,6 +192,7 @@ def read(path: str, text: str | None, first_line: int, options: Options) -> Func
         "fmad": bool(options.get("fmad", True)),
         "fast_math": bool(options.get("fast_math")),
         "line_info": bool(options.get("line_info")),
+        "tile_memory": tile_memory,
         "checked": bool(options.get("check")),
     }
     # Absolute, since later sizes are compiled later, perhaps from another folder.

@@ -1,0 +1,226 @@
+#include "compiler/emit/tile_parts.hpp"
+
+#include <fmt/ranges.h>
+
+namespace cgc::emit {
+namespace {
+
+using namespace ir;
+
+class PartWriter {
+public:
+    PartWriter(Code& code, const Tiling& tiling, const TileLayout& layout, const TileStep& step, const TileStep::Run& run)
+        : code_(code),
+          exprs_(code.graph.exprs),
+          tiling_(tiling),
+          stencil_(*tiling.stencil),
+          layout_(layout),
+          step_(step),
+          run_(run),
+          part_(*run.part),
+          launch_(std::get<Launch>(tiling.steps[step.step].work)) {}
+
+    void write() {
+        const std::string sites = write_router();
+        const kernels::Summary& summary = *code_.graph.kernels[launch_.kernel].summary;
+        for (const uint32_t position : stencil_.steps[step_.step].tables) {
+            const kernels::Table& table = summary.tables[position];
+            for (size_t i = 0; i < table.entries.size() && !table.constant_name.empty(); ++i) {
+                code_.line("__builtin_assume(((const {0}*)&::{1})[{2}] == ({0}){3:#x}ul);",
+                           table.bits == 64 ? "unsigned long" : word_of(table.bits / 8), table.constant_name, i,
+                           static_cast<uint64_t>(table.entries[i]));
+            }
+        }
+        Context context = indices();
+        context.sites = sites;
+        context.route = "cgc_support::route<decltype(cgc_router)>";
+        const std::string arguments =
+            write_arguments(code_, launch_, [&](ArgumentField field, Expr value) { return argument(field, value); });
+        write_call(code_, launch_, context, arguments);
+    }
+
+private:
+    /// The cell whose thread the kernel takes itself to be.
+    std::string apparent_cell(int axis) const {
+        return run_.is_by_example ? fmt::to_string(part_.interior->example[axis]) : std::string(cell_names[axis]);
+    }
+
+    /// Beyond any real address.
+    uint64_t false_address(BufferId buffer) const {
+        const uint64_t number = std::ranges::find(stencil_.fields, buffer, &Field::buffer) - stencil_.fields.begin();
+        return (uint64_t{1} << 62) + (number << 40);
+    }
+
+    /// `offsets` and `byte` are C++.
+    std::string place(uint32_t field, const std::array<std::string, 3>& offsets, const std::string& byte,
+                      bool is_shared) const {
+        const bool streams = tiling_.shape.stream != 0;
+        const std::string across = fmt::format("cgc_i + {}, cgc_j + {}", offsets[0], offsets[1]);
+        std::string held = fmt::format("cgc_field{}.held[cgc_k + {}][cgc_j + {}][cgc_i + {}] + {}", field, offsets[2],
+                                       offsets[1], offsets[0], byte);
+        if (!layout_.slots.contains(field)) return held;
+        const std::string shared = fmt::format("cgc_shared{0} + cgc_field{0}.distance({1}, {2}{3}) + {4}", field, across,
+                                               streams ? "" : "cgc_k + ", offsets[2], byte);
+        return is_shared ? shared
+                         : fmt::format("cgc_field{}.has({}, cgc_k + {}) ? {} : {}", field, across, offsets[2], held, shared);
+    }
+
+    void write_decoding(uint32_t position, const std::set<Reach>& reaches, bool is_shared) {
+        const Field& field = stencil_.fields[position];
+        code_.line("unsigned cgc_byte = cgc_address - {:#x}ul;", false_address(field.buffer) + field.start);
+        std::array<std::string, 3> offsets{"0", "0", "0"};
+        for (int axis = stencil_.rank - 1; axis >= 0; --axis) {
+            std::string offset = fmt::format("(int)(cgc_byte / {}u) - {}", field.strides[axis], apparent_cell(axis));
+            if (stencil_.wraps[axis]) offset = fmt::format("cgc_support::shorter_way<{}>({})", stencil_.cells.extent(axis), offset);
+            offsets[axis] = fmt::format("cgc_d{}", "xyz"[axis]);
+            code_.line("const int {} = {};", offsets[axis], offset);
+            code_.line("cgc_byte %= {}u;", field.strides[axis]);
+        }
+        std::set<int64_t> bytes;
+        Box all;
+        for (const Reach& reach : reaches) {
+            if (reach.field != position) continue;
+            bytes.insert(reach.byte);
+            all = all.hull(reach.offsets);
+        }
+        for (int axis = 0; axis < stencil_.rank && code_.graph.asserts_assumptions; ++axis) {
+            code_.line("cgc_expect(cgc_support::within({}, {}, {}), \"this subscript stays near its thread's cell\");",
+                       offsets[axis], all.low[axis], all.high[axis]);
+        }
+        code_.line("return {};", place(position, offsets, bytes.size() == 1 ? fmt::to_string(*bytes.begin()) : "cgc_byte", is_shared));
+    }
+
+    void write_route(uint32_t site, const std::set<Reach>& reaches) {
+        const bool is_shared = run_.shared_sites.contains(site), is_mixed = part_.mixed_sites.contains(site);
+        std::set<uint32_t> fields;
+        for (const Reach& reach : reaches) fields.insert(reach.field);
+        const Reach& first = *reaches.begin();
+        if (has_one_place(reaches) && !is_mixed && !code_.graph.asserts_assumptions) {
+            const Point& offsets = first.offsets.low;
+            return code_.line("return {};", place(first.field, {fmt::to_string(offsets[0]), fmt::to_string(offsets[1]), fmt::to_string(offsets[2])},
+                                                  fmt::to_string(first.byte), is_shared));
+        }
+        for (const uint32_t position : fields) {
+            const Field& field = stencil_.fields[position];
+            const std::string is_here =
+                fmt::format("cgc_address - {:#x}ul < {}ul", false_address(field.buffer) + field.start, field.bytes);
+            const bool is_certain = position == *fields.rbegin() && !is_mixed;
+            if (is_certain) code_.line("cgc_expect({}, \"this subscript stays in its array\");", is_here);
+            code_.add_line(is_certain ? "{" : fmt::format("if ({}) {{", is_here));
+            write_decoding(position, reaches, is_shared);
+            code_.line("}}");
+        }
+    }
+
+    /// Gives the context's `sites`.
+    std::string write_router() {
+        uint64_t routed = 0;
+        if (!part_.idle_sites.empty()) code_.line("alignas(16) char cgc_unused[64] = {{}};");
+        code_.line("const auto cgc_router = [&](int cgc_site, unsigned long cgc_address) __attribute__((always_inline)) -> void* {{");
+        for (const uint32_t site : part_.idle_sites) {
+            routed |= uint64_t{1} << site;
+            code_.line("if (cgc_site == {}) return cgc_unused;", site);
+        }
+        for (const auto& [site, reaches] : run_.routes()) {
+            routed |= uint64_t{1} << site;
+            code_.line("if (cgc_site == {}) {{", site);
+            write_route(site, reaches);
+            code_.line("}}");
+        }
+        code_.line("return (void*)cgc_address;");
+        code_.line("}};");
+        return fmt::format("{:#x}ul, (void* const*)&cgc_router", routed);
+    }
+
+    Context indices() {
+        using Kind = Domain::Digit::Kind;
+        const Domain& domain = *launch_.footprint->domain;
+        Context context{.thread = {"0", "0", "0"}, .block = {"0", "0", "0"}, .grid = domain.grid};
+        for (uint32_t position = 0; position < domain.digits.size(); ++position) {
+            const Domain::Digit& digit = domain.digits[position];
+            std::string value = "0";
+            for (const auto& [own, axis, offset] : part_.coordinates) {
+                if (own.digit == position)
+                    value += fmt::format(" + ({} + {}) * {}", axis ? apparent_cell(*axis) : "0", offset, own.weight);
+            }
+            const std::string name = fmt::format("cgc_digit{}", position);
+            code_.line("const unsigned {} = {};", name, value);
+            code_.line("__builtin_assume({} < {});", name, *exprs_.as_integer(digit.extent));
+            if (digit.kind != Kind::global) {
+                (digit.kind == Kind::thread ? context.thread : context.block)[digit.axis] = name;
+                continue;
+            }
+            // Only in this form does NVRTC see that the kernel's own sum is the digit.
+            const uint32_t threads = launch_.block[digit.axis];
+            code_.line("const unsigned {0}_block = {1}({0} / {2});", name, run_.is_by_example ? "" : "cgc_support::opaque", threads);
+            context.block[digit.axis] = name + "_block";
+            context.thread[digit.axis] = fmt::format("{0} - {0}_block * {1}", name, threads);
+        }
+        return context;
+    }
+
+    /// `values` has one for each trip.
+    std::string on_this_trip(std::vector<Expr> values) {
+        const auto is_known = [&](Expr value) { return exprs_.known(value) != Known::device; };
+        values.resize(tiling_.shape.depth, values.back());
+        for (const Expr value : values) code_.loose_values.insert(value);
+        if (std::ranges::all_of(values, is_known)) {
+            code_.type(exprs_.type(values[0]));
+            return code_.hole({Hole::Kind::value_table, std::move(values)}) + ".at[cgc_trip]";
+        }
+        std::string choice;
+        for (size_t trip = 0; trip + 1 < values.size(); ++trip)
+            choice += fmt::format("cgc_trip == {} ? {} : ", trip, code_.value(values[trip]));
+        return fmt::format("({}{})", choice, code_.value(values.back()));
+    }
+
+    std::string argument(ArgumentField field, Expr value) {
+        const std::vector<ArgumentField>& varying = stencil_.steps[step_.step].varying;
+        const size_t position = std::ranges::find(varying, field) - varying.begin();
+        const bool varies = position < varying.size();
+        const std::optional<BufferOffset> place = exprs_.split(value);
+        if (!place) {
+            if (varies) return on_this_trip(tiling_.values[step_.step][position]);
+            // A hole might become a parameter, and addresses must be constants.
+            const std::optional<Scalar> number = exprs_.as_integer(value) ? exprs_.as_constant(value) : std::nullopt;
+            return number ? fmt::format("({}){:#x}ul", format::spelling(number->type), number->bits) : code_.value(value);
+        }
+        const std::optional<int64_t> offset = exprs_.as_integer(place->offset);
+        if (std::ranges::count(stencil_.fields, place->buffer, &Field::buffer) != 0)
+            return fmt::format("(char*){:#x}ul", false_address(place->buffer) + offset.value_or(0));
+
+        std::string pointer = code_.pointer(varies ? exprs_.address(place->buffer) : value);
+        if (varies) {
+            std::vector<Expr> offsets = tiling_.values[step_.step][position];
+            for (Expr& own : offsets) own = exprs_.split(own)->offset;
+            pointer += " + " + on_this_trip(std::move(offsets));
+        }
+        if (run_.is_by_example && part_.interior->gradients.contains(place->buffer)) {
+            const Point& gradient = part_.interior->gradients.at(place->buffer);
+            for (int axis = 0; axis < axis_count; ++axis) {
+                if (gradient[axis] != 0)
+                    pointer += fmt::format(" + ((long){} - {}) * {}l", cell_names[axis], apparent_cell(axis), gradient[axis]);
+            }
+        }
+        return fmt::format("({})", pointer);
+    }
+
+    Code& code_;
+    ExprPool& exprs_;
+    const Tiling& tiling_;
+    const Stencil& stencil_;
+    const TileLayout& layout_;
+    const TileStep& step_;
+    const TileStep::Run& run_;
+    const Part& part_;
+    const Launch& launch_;
+};
+
+}  // namespace
+
+void write_part(Code& code, const Tiling& tiling, const TileLayout& layout, const TileStep& step,
+                const TileStep::Run& run) {
+    PartWriter(code, tiling, layout, step, run).write();
+}
+
+}  // namespace cgc::emit

@@ -1,0 +1,59 @@
+// What follows from a stencil and the shape of its tiles: what threads share, when, and where. The cost model and the
+// emitter must agree on it.
+#pragma once
+
+#include "compiler/ir/stencil.hpp"
+
+namespace cgc::ir {
+
+Point tile_counts(const Stencil& stencil, const TileShape& shape);
+
+/// Whether blocks would overwrite what their neighbours have yet to load, if the field had only one home.
+bool needs_second_copy(const Stencil& stencil, const TileShape& shape, uint32_t field);
+
+/// A step as one tile makes it.
+struct TileStep {
+    struct Run {
+        const Part* part = nullptr;
+        bool is_by_example = false;  ///< Every cell runs the thread of the interior's example.
+        std::set<uint32_t> shared_sites;  ///< Their addresses aren't constants, so they can't lead to registers.
+
+        const Routes& routes() const { return is_by_example ? part->interior->routes : part->routes; }
+    };
+    /// Cells that a thread copies from its brick to shared memory.
+    struct Share {
+        uint32_t field = 0;
+        int64_t plane = 0;   ///< In a stream, counted from the step's own.
+        uint64_t cells = 0;  ///< A bit for each.
+    };
+
+    uint32_t step = 0;
+    int64_t trip = 0;   ///< In a stream, where trips are unrolled.
+    int64_t plane = 0;  ///< In a stream: which of the planes that a thread holds.
+    std::vector<Run> runs;
+    bool waits_to_share = false;  ///< Other threads may still be reading what the shares replace.
+    std::vector<Share> shares;    ///< A barrier follows them.
+    std::set<uint32_t> written_in_shared;
+};
+
+struct TileLayout {
+    /// A field's place in shared memory. Neighbouring threads' cells are neighbours there.
+    struct Slot {
+        int64_t origin = 0;  ///< The byte where the tile's first cell is.
+        int64_t lowest_plane = 0;
+        int64_t highest_plane = 0;
+    };
+
+    TileLayout(const Stencil& stencil, const TileShape& shape);
+
+    std::vector<TileStep> inner;   ///< For tiles that lie within every major part's interior.
+    std::vector<TileStep> border;  ///< For the others.
+    std::map<uint32_t, Slot> slots;
+    int64_t shared_bytes = 0;
+
+    // In a stream, plane `held_planes` - 1 is the one that was loaded last.
+    int64_t held_planes = 1;
+    int64_t finished_plane = 0;
+};
+
+}  // namespace cgc::ir

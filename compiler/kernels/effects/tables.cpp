@@ -1,0 +1,34 @@
+#include "compiler/kernels/effects/tables.hpp"
+
+#include <llvm/Analysis/ConstantFolding.h>
+#include <llvm/IR/Constants.h>
+#include <llvm/IR/DataLayout.h>
+
+#include <boost/algorithm/string/erase.hpp>
+
+namespace cgc::kernels {
+
+Table read_table(const llvm::GlobalVariable& variable, unsigned bits) {
+    constexpr unsigned constant_address_space = 4;
+    constexpr uint64_t most_entries = 128;
+    if (!variable.hasInitializer() || bits % 8 != 0) return {};
+    Table table{.bits = bits};
+    // No kernel can write to constant memory.
+    if (!variable.isConstant() || variable.isExternallyInitialized()) {
+        table.constant_name = boost::erase_all_copy(demangled(variable.getName().str()), "(anonymous namespace)::");
+        const bool can_be_named = table.constant_name.find_first_of("(<.[") == std::string::npos;
+        if (variable.getAddressSpace() != constant_address_space || !can_be_named) return {};
+    }
+    const llvm::DataLayout& layout = variable.getDataLayout();
+    const uint64_t size = bits / 8, count = layout.getTypeAllocSize(variable.getValueType()) / size;
+    for (uint64_t i = 0; i < count && count <= most_entries; ++i) {
+        const auto* entry = llvm::dyn_cast_or_null<llvm::ConstantInt>(llvm::ConstantFoldLoadFromConst(
+            const_cast<llvm::Constant*>(variable.getInitializer()), llvm::Type::getIntNTy(variable.getContext(), bits),
+            llvm::APInt(64, i * size), layout));
+        if (!entry) return {};
+        table.entries.push_back(entry->getSExtValue());
+    }
+    return table;
+}
+
+}  // namespace cgc::kernels

@@ -1,0 +1,162 @@
+#include "compiler/plan/tile_shapes.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <bit>
+#include <cmath>
+
+#include "compiler/analysis/stencil.hpp"
+#include "compiler/ir/tile_layout.hpp"
+#include "compiler/plan/cost.hpp"
+#include "compiler/plan/tile_cost.hpp"
+
+namespace cgc::plan {
+namespace {
+
+using namespace ir;
+
+constexpr int64_t deepest = 64, deepest_stream = 4, most_tiles_along_y = 65535;
+/// Of LLVM IR, for all of a brick's cells. NVRTC takes seconds for this many.
+constexpr int64_t most_instructions = 9000;
+/// The estimates are rough, so a tiling must promise this much.
+constexpr double least_gain = 1.15;
+
+std::vector<TileShape> propose(int rank) {
+    std::vector<TileShape> shapes;
+    for (const int64_t threads : {128, 256, 512, 1024}) {
+        for (const int64_t across : {1, 2, 4}) {
+            if (rank == 1) shapes.push_back({{threads, 1, 1}, {across, 1, 1}});
+            if (rank == 1 && across == 4) shapes.push_back({{threads, 1, 1}, {8, 1, 1}});
+            for (int64_t down = 1; rank > 1 && across * down <= 32 && down <= 16; down *= 2) {
+                for (const int64_t row : {32, 64, 128}) {
+                    if (across * row > 128) continue;
+                    shapes.push_back({{row, threads / row, 1}, {across, down, 1}, 1, {}, rank == 3 ? 1 : 0});
+                    for (int64_t deep = 2; rank == 3 && row == 32 && across == 1 && down * deep <= 16; deep *= 2) {
+                        for (int64_t layers = 1; layers * row * 4 <= threads; layers *= 2)
+                            shapes.push_back({{row, threads / row / layers, layers}, {1, down, deep}});
+                    }
+                }
+            }
+        }
+    }
+    return shapes;
+}
+
+/// PTX may run on any later GPU.
+int64_t most_shared_bytes(const Graph& graph) {
+    const int64_t own = graph.settings.gpu.shared_bytes_per_multiprocessor - 1024;
+    const int architecture = graph.settings.target.architecture;
+    if (architecture == 90 && !graph.settings.is_ptx) return std::min<int64_t>(own, 227 << 10);
+    return std::min<int64_t>(own, architecture < 80 ? 64 << 10 : 99 << 10);
+}
+
+class Chooser {
+public:
+    Chooser(const Graph& graph, const Stencil& stencil, std::span<const Node> steps, int64_t trips)
+        : graph_(graph), stencil_(stencil), cost_(graph, stencil, steps), trips_(trips) {
+        for (size_t step = 0; step < steps.size(); ++step) {
+            const KernelRef& kernel = graph.kernels[std::get<Launch>(steps[step].work).kernel];
+            instructions_ += kernel.summary->instructions * std::ssize(stencil.steps[step].parts);
+        }
+    }
+
+    std::optional<TileChoice> run() {
+        halos_ = analysis::find_halos(stencil_, std::min(deepest, trips_ / 2), false);
+        if (trips_ <= deepest) {
+            const std::vector<TileHalo> halos = analysis::find_halos(stencil_, trips_, true);
+            if (std::ssize(halos) == trips_) halo_of_all_ = halos.back();
+        }
+        const auto is_empty = [](const TileHalo& halo) { return halo.before == Point{} && halo.after == Point{}; };
+        // Then fusing by element does as well.
+        if (halo_of_all_ ? is_empty(*halo_of_all_) : halos_.empty() || is_empty(halos_.back())) return std::nullopt;
+        untiled_ = cost_.time_untiled();
+        for (TileShape& shape : propose(stencil_.rank)) {
+            if (shape.stream == 0) {
+                try_depths(shape, TileLayout(stencil_, shape), 1, deepest);
+                continue;
+            }
+            for (int64_t depth = 1; depth <= std::min(deepest_stream, trips_); ++depth) {
+                shape.depth = depth;
+                try_depths(shape, TileLayout(stencil_, shape), depth, depth);
+            }
+        }
+        if (getenv("CGC_TILE")) return best_;
+        return best_ && best_->time * least_gain < untiled_ * static_cast<double>(trips_) ? best_ : std::nullopt;
+    }
+
+private:
+    void try_depths(TileShape shape, const TileLayout& layout, int64_t least, int64_t most) {
+        const bool streams = shape.stream != 0;
+        if (layout.shared_bytes > most_shared_bytes(graph_) ||
+            volume(shape.brick) * (streams ? least : 1) > std::max<int64_t>(1, most_instructions / instructions_))
+            return;
+        shape.blocks_to_hold = cost_.blocks_to_hold(shape, layout);
+        if (shape.blocks_to_hold == 0) return;
+        const TileCost::Paths paths = cost_.paths(shape, layout);
+        for (shape.depth = least; shape.depth <= std::min(most, trips_); ++shape.depth) {
+            TileChoice choice{shape, 1, trips_};
+            if (shape.depth == trips_ && halo_of_all_) {
+                choice.shape.halo = *halo_of_all_;
+            } else if (shape.depth <= std::ssize(halos_)) {
+                // An even count of kernels ends in the user's own buffers.
+                choice.shape.halo = halos_[shape.depth - 1];
+                choice.kernels = 2 * (streams ? trips_ / (2 * shape.depth) : (trips_ - 1) / (2 * shape.depth) + 1);
+                if (streams) choice.trips = choice.kernels * shape.depth;
+                if (choice.kernels > choice.trips || ceil_div(choice.trips, choice.kernels) != shape.depth) continue;
+            } else {
+                continue;
+            }
+            if (!has_homes(choice)) continue;
+            for (int64_t chunks = 1; chunks <= (streams ? std::min<int64_t>(32, stencil_.cells.extent(2)) : 1); ++chunks) {
+                if (streams) choice.shape.stream = static_cast<int64_t>(ceil_div(stencil_.cells.extent(2), chunks));
+                consider(choice, paths);
+            }
+        }
+    }
+
+    bool has_homes(const TileChoice& choice) const {
+        std::set<BufferId> doubled;
+        for (uint32_t field = 0; field < stencil_.fields.size(); ++field) {
+            if (!needs_second_copy(stencil_, choice.shape, field)) continue;
+            if (choice.kernels == 1 && stencil_.fields[field].is_read_later) return false;
+            if (choice.kernels > 1) doubled.insert(stencil_.fields[field].buffer);
+        }
+        uint64_t bytes = 0;
+        for (const BufferId buffer : doubled) bytes += graph_.buffers[buffer].bytes;
+        return bytes <= graph_.settings.most_tile_bytes;
+    }
+
+    void consider(TileChoice choice, const TileCost::Paths& paths) {
+        for (int axis = 0; axis < axis_count; ++axis) {
+            if (choice.shape.own_cells(axis) < 1) return;
+        }
+        const Point tiles = tile_counts(stencil_, choice.shape);
+        if (std::max(tiles[1], tiles[2]) > most_tiles_along_y) return;
+        choice.time = cost_.time_in_tiles(choice.shape, paths, choice.kernels, choice.trips) +
+                      untiled_ * static_cast<double>(trips_ - choice.trips);
+        const std::string key = fmt::format("{},{},{},{},{}", fmt::join(choice.shape.threads, ","), fmt::join(choice.shape.brick, ","), choice.shape.depth, choice.shape.stream, choice.shape.blocks_to_hold);
+        if (getenv("CGC_TILE_LOG")) fmt::print(stderr, "TILE {} {} {} {}\n", key, choice.time, untiled_ * trips_, cost_.debug);
+        if (getenv("CGC_TILE") && key != getenv("CGC_TILE")) return;
+        if (!best_ || choice.time < best_->time) best_ = std::move(choice);
+    }
+
+    const Graph& graph_;
+    const Stencil& stencil_;
+    const TileCost cost_;
+    int64_t trips_;
+    int64_t instructions_ = 0;
+    double untiled_ = 0;  ///< One trip.
+    std::vector<TileHalo> halos_;
+    std::optional<TileHalo> halo_of_all_;  ///< For one kernel that makes all the trips.
+    std::optional<TileChoice> best_;
+};
+
+}  // namespace
+
+std::optional<TileChoice> choose_tiles(const Graph& graph, const Stencil& stencil, std::span<const Node> steps,
+                                       int64_t trips) {
+    return Chooser(graph, stencil, steps, trips).run();
+}
+
+}  // namespace cgc::plan
