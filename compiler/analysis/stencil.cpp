@@ -1,4 +1,5 @@
 #include "compiler/analysis/stencil.hpp"
+#define WHY(x) ((getenv("CGC_WHY") ? fprintf(stderr, "WHY %s:%d\n", __FILE__, __LINE__) : 0), x) // TEMP
 
 #include <bit>
 
@@ -33,11 +34,11 @@ public:
         stencil_.rank = grids_.of_buffer.begin()->second.rank();
         std::vector<CellVisits> visits(steps_.size());
         for (size_t step = 0; step < steps_.size(); ++step) {
-            if (!place_visits(step, visits[step])) return std::nullopt;
+            if (!place_visits(step, visits[step])) return WHY(std::nullopt);
         }
-        if (stencil_.fields.size() > most_fields) return std::nullopt;
+        if (stencil_.fields.size() > most_fields) return WHY(std::nullopt);
         for (Field& field : stencil_.fields) {
-            if (!is_within_buffer(field)) return std::nullopt;
+            if (!is_within_buffer(field)) return WHY(std::nullopt);
             stencil_.cells = stencil_.cells.hull(field.touched);
         }
         for (size_t step = 0; step < steps_.size(); ++step) find_wraps(step, visits[step]);
@@ -46,9 +47,9 @@ public:
         for (size_t step = 0; step < steps_.size(); ++step) {
             std::map<uint32_t, Box> overwritten;
             auto parts = find_parts(stencil_, summary(step), *grids_.traces[step], visits[step], overwritten);
-            if (!parts) return std::nullopt;
+            if (!parts) return WHY(std::nullopt);
             for (const Part& part : *parts) {
-                if (races(part, overwritten)) return std::nullopt;
+                if (races(part, overwritten)) return WHY(std::nullopt);
                 for (const Part::Read& read : part.reads) is_used[read.field] = true;
             }
             for (const auto& [field, cells] : overwritten) {
@@ -108,18 +109,18 @@ private:
                 std::vector<CellVisit>& cells = of_piece.emplace_back();
                 const auto grid = visit.address.buffer ? grids_.of_buffer.find(*visit.address.buffer) : grids_.of_buffer.end();
                 if (grid == grids_.of_buffer.end()) {
-                    if (!is_safe_input(step, piece, visit)) return false;
+                    if (!is_safe_input(step, piece, visit)) return WHY(false);
                     continue;
                 }
-                if (!access.site || !access.is_plain || access.provenance.may_be_private) return false;
+                if (!access.site || !access.is_plain || access.provenance.may_be_private) return WHY(false);
                 const kernels::Site& site = summary(step).sites[*access.site];
                 for (const Placement& own : place(grid->second, visit.address, piece.threads)) {
                     const int64_t start = own.byte - access.offset_in_site, cell = grid->second.strides[0];
-                    if (start < 0 || start + site.size > cell || (start | cell | 16) % site.alignment != 0) return false;
+                    if (start < 0 || start + site.size > cell || (start | cell | 16) % site.alignment != 0) return WHY(false);
                     const uint32_t field = cells.emplace_back(field_for(grid->first, own.plane), own).field;
                     stencil_.fields[field].touched = stencil_.fields[field].touched.hull(cells_of(own.map, piece.threads));
                 }
-                if (cells.empty()) return false;
+                if (cells.empty()) return WHY(false);
             }
         }
         return true;
@@ -142,11 +143,11 @@ private:
         const bool is_led_by_data = address.is_loaded || (visit.condition.is_loaded && address.moves());
         for (const Touch* own : touches_of(step, visit.access)) {
             const Touch& touch = *own;
-            if (access.writes || grids_.of_buffer.contains(*touch.buffer)) return false;
+            if (access.writes || grids_.of_buffer.contains(*touch.buffer)) return WHY(false);
             const Buffer& buffer = graph_.buffers[*touch.buffer];
             const bool is_bounded = (touch.has_offset && touch.stray_bytes == 0) ||
                                     stays_within(buffer, piece.threads, address, access.size);
-            if (is_led_by_data && !(is_bounded && has_fixed_size(graph_, buffer))) return false;
+            if (is_led_by_data && !(is_bounded && has_fixed_size(graph_, buffer))) return WHY(false);
             if (address.has_factors() && buffer.kind != BufferKind::token) {
                 int64_t& bytes = input_bytes_[*touch.buffer];
                 bytes = std::max(bytes, static_cast<int64_t>(touch.end - touch.begin));
@@ -156,7 +157,7 @@ private:
     }
 
     static bool stays_within(const Buffer& buffer, const Box& threads, const ThreadValue& address, uint32_t size) {
-        if (!address.buffer || !address.is_bounded()) return false;
+        if (!address.buffer || !address.is_bounded()) return WHY(false);
         Interval bytes{address.constant, Wide{address.constant} + size};
         if (address.data != 0) bytes = bytes + Interval{std::ranges::min(address.choices), std::ranges::max(address.choices)};
         for (size_t atom = 0; atom < address.factors.size(); ++atom) {
@@ -199,7 +200,7 @@ private:
 
 bool may_be_stencil_step(const Graph& graph, const Node& node) {
     const auto* launch = std::get_if<Launch>(&node.work);
-    if (!launch || !domain_of(node) || launch->reduction || launch->footprint->has_other_effects) return false;
+    if (!launch || !domain_of(node) || launch->reduction || launch->footprint->has_other_effects) return WHY(false);
     const KernelRef& kernel = graph.kernels[launch->kernel];
     const auto is_simple = [&](const Touch& touch) {
         return touch.buffer && touch.access->is_certain && !touch.access->is_atomic;
@@ -208,6 +209,7 @@ bool may_be_stencil_step(const Graph& graph, const Node& node) {
         const Buffer& buffer = graph.buffers[effect.buffer];
         return effect.writes ? can_be_field(graph, buffer) : buffer.kind != BufferKind::token || buffer.escapes;
     };
+    if (getenv("CGC_WHY")) fprintf(stderr, "WHY step %d %d %d %d\n", kernel.summary->is_traceable, std::ranges::all_of(launch->footprint->touches, is_simple), std::ranges::all_of(node.effects, can_be_kept), !!coordinates_of(graph, *launch)); // TEMP
     return kernel.summary->is_traceable && !kernel.kernel->runs_as_written() && kernel.kernel->why_plain.empty() &&
            std::ranges::all_of(launch->footprint->touches, is_simple) && std::ranges::all_of(node.effects, can_be_kept) &&
            coordinates_of(graph, *launch);
@@ -221,7 +223,7 @@ std::optional<Stencil> find_stencil(Graph& graph, Traces& traces, std::span<cons
         }
     }
     const auto is_fit = [&](BufferId buffer) { return can_be_field(graph, graph.buffers[buffer]); };
-    if (written.empty() || !std::ranges::all_of(written, is_fit)) return std::nullopt;
+    if (written.empty() || !std::ranges::all_of(written, is_fit)) return WHY(std::nullopt);
     std::optional<Grids> grids = find_grids(graph, traces, steps, written);
     return grids ? StencilFinder(graph, steps, std::move(*grids)).run() : std::nullopt;
 }

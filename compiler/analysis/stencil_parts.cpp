@@ -1,4 +1,5 @@
 #include "compiler/analysis/stencil_parts.hpp"
+#define WHY(x) ((getenv("CGC_WHY") ? fprintf(stderr, "WHY %s:%d\n", __FILE__, __LINE__) : 0), x) // TEMP
 
 namespace cgc::analysis {
 namespace {
@@ -28,7 +29,7 @@ public:
     std::vector<std::pair<uint32_t, Box>> cells_read, cells_written;
 
     std::optional<Part> run(std::map<uint32_t, Box>& overwritten) {
-        if (!find_threads()) return std::nullopt;
+        if (!find_threads()) return WHY(std::nullopt);
         std::map<std::vector<int64_t>, std::vector<Share>> by_behaviour;
         std::vector<Box> all_cells;
         std::map<uint32_t, std::vector<Box>> whole_cells;
@@ -36,7 +37,7 @@ public:
         for (size_t piece = 0; piece < trace_.pieces.size(); ++piece) {
             Share share{trace_.pieces[piece].threads.intersect(threads_)};
             if (share.threads.empty()) continue;
-            if (!read_piece(piece, share)) return std::nullopt;
+            if (!read_piece(piece, share)) return WHY(std::nullopt);
             threads_traced += share.threads.volume();
             const Box cells = all_cells.emplace_back(cells_of(map_, share.threads));
             for (const auto& [field, bytes] : share.certain_bytes) {
@@ -47,12 +48,13 @@ public:
             if (share.is_movable && share.writes) by_behaviour[share.behaviour].push_back(std::move(share));
         }
         // A flat launch may end in the middle of a row.
-        if (threads_traced != threads_.volume() || !sort_sites()) return std::nullopt;
+        if (threads_traced != threads_.volume() || !sort_sites()) return WHY(std::nullopt);
         for (const auto& [field, boxes] : whole_cells) {
             const Box box = filled_hull(boxes);
             if (box.volume() > overwritten[field].volume()) overwritten[field] = box;
         }
         for (const auto& [behaviour, shares] : by_behaviour) consider_interior(shares, all_cells);
+        if (part_.interior) route_inputs(*part_.interior);
         return std::move(part_);
     }
 
@@ -85,7 +87,7 @@ private:
                 if (map_[axis].sign == 1 && map_[axis].coordinate == coordinate)
                     own = {own.place, axis, -map_[axis].constant};
             }
-            if (!own.axis && threads_.extent(coordinate) > 1) return false;
+            if (!own.axis && threads_.extent(coordinate) > 1) return WHY(false);
         }
         return true;
     }
@@ -107,7 +109,7 @@ private:
                                                            visit.condition.constant, visit.address.data});
             if (cells.empty()) read_other_memory(visit.address, share);
             if (!std::ranges::all_of(cells, [&](const CellVisit& cell) { return read_cell(visit, cell, share); }))
-                return false;
+                return WHY(false);
         }
         return true;
     }
@@ -133,7 +135,7 @@ private:
         const Box offsets = offsets_between(stencil_, map_, cell.place.map, share.threads);
         constexpr Point farthest{farthest_neighbour, farthest_neighbour, farthest_neighbour};
         const Box allowed = access.writes ? Box::at({}) : Box{{-farthest[0], -farthest[1], -farthest[2]}, farthest};
-        if (!allowed.contains(offsets)) return false;
+        if (!allowed.contains(offsets)) return WHY(false);
 
         share.interior.routes[site].insert({cell.field, offsets, cell.place.byte - access.offset_in_site, access.writes});
         if (visit.address.data != 0) share.interior.sites_led_by_data.insert(site);
@@ -152,22 +154,61 @@ private:
         return true;
     }
 
-    /// Sites share their numbers, and a helper's site serves each of its callers.
-    bool sort_sites() {
-        std::set<uint32_t> to_fields, to_others;
+    template <class Look>
+    void for_each_input(Look&& look) const {
         for (size_t piece = 0; piece < visits_.size(); ++piece) {
             for (size_t i = 0; i < visits_[piece].size(); ++i) {
-                if (const std::optional<uint32_t> site = access_of(trace_.pieces[piece].visits[i]).site)
-                    (visits_[piece][i].empty() ? to_others : to_fields).insert(*site);
+                if (visits_[piece][i].empty()) look(trace_.pieces[piece].visits[i]);
             }
         }
+    }
+
+    static bool may_go_unseen(const kernels::Site& site) {
+        return site.provenance.may_be_private || !site.provenance.is_visible() || !site.only_accessed;
+    }
+
+    void route_inputs(Interior& interior) const {
+        std::map<BufferId, std::set<uint32_t>> sites_of;
+        std::set<BufferId> unfit;
+        bool all_have_buffers = true;
+        for (const kernels::Site& site : summary_.sites) {
+            if (may_go_unseen(site)) interior.mixed_sites.insert(site.number);
+        }
+        for_each_input([&](const Visit& visit) {
+            const kernels::Access& access = access_of(visit);
+            const std::optional<uint32_t> site = access.site ? std::optional(summary_.sites[*access.site].number) : std::nullopt;
+            if (!visit.address.buffer) {
+                all_have_buffers &= access.provenance.arguments.empty();
+                if (site) interior.mixed_sites.insert(*site);
+                return;
+            }
+            if (site) sites_of[*visit.address.buffer].insert(*site);
+            if (!site || visit.address.data != 0) unfit.insert(*visit.address.buffer);
+        });
+        const std::set<uint32_t> unseen = interior.mixed_sites;
+        for (const auto& [buffer, sites] : sites_of) {
+            const auto is_routed = [&](uint32_t site) { return interior.routes.contains(site); };
+            const auto is_unseen = [&](uint32_t site) { return unseen.contains(site); };
+            if (std::ranges::none_of(sites, is_routed)) continue;
+            if (all_have_buffers && !unfit.contains(buffer) && std::ranges::none_of(sites, is_unseen))
+                interior.routed_inputs[buffer] = sites;
+            else
+                interior.mixed_sites.insert(sites.begin(), sites.end());
+        }
+    }
+
+    /// Sites share their numbers, and a helper's site serves each of its callers.
+    bool sort_sites() {
+        std::set<uint32_t> to_others;
+        for_each_input([&](const Visit& visit) {
+            if (access_of(visit).site) to_others.insert(*access_of(visit).site);
+        });
         for (uint32_t position = 0; position < summary_.sites.size(); ++position) {
             const kernels::Site& site = summary_.sites[position];
             const bool is_idle = part_.idle_sites.contains(site.number), is_routed = part_.routes.contains(site.number);
-            const bool is_mixed = to_others.contains(position) || site.provenance.may_be_private ||
-                                  !site.provenance.is_visible() || !site.only_accessed;
-            if (is_idle && (is_routed || is_mixed)) return false;
-            if (is_routed && !site.only_accessed && site.provenance.is_visible()) return false;
+            const bool is_mixed = to_others.contains(position) || may_go_unseen(site);
+            if (is_idle && (is_routed || is_mixed)) return WHY(false);
+            if (is_routed && !site.only_accessed && site.provenance.is_visible()) return WHY(false);
             if (is_routed && is_mixed) part_.mixed_sites.insert(site.number);
         }
         return true;
@@ -246,7 +287,7 @@ std::map<Placement::Map, std::set<uint32_t>> group_accesses(const kernels::Summa
 std::optional<std::vector<Part>> find_parts(const Stencil& stencil, const kernels::Summary& summary, const Trace& trace,
                                             const CellVisits& visits, std::map<uint32_t, Box>& overwritten) {
     const auto groups = group_accesses(summary, trace, visits);
-    if (groups.empty() || groups.size() > most_parts) return std::nullopt;
+    if (groups.empty() || groups.size() > most_parts) return WHY(std::nullopt);
     std::vector<Part> parts;
     std::vector<PartFinder> finders;
     for (const auto& [map, accesses] : groups) {
@@ -256,7 +297,7 @@ std::optional<std::vector<Part>> find_parts(const Stencil& stencil, const kernel
             return meet(finder.cells_written, other.cells_written) || meet(finder.cells_written, other.cells_read) ||
                    meet(finder.cells_read, other.cells_written);
         };
-        if (!part || std::ranges::any_of(finders, conflicts)) return std::nullopt;
+        if (!part || std::ranges::any_of(finders, conflicts)) return WHY(std::nullopt);
         parts.push_back(std::move(*part));
         finders.push_back(std::move(finder));
     }

@@ -1,4 +1,5 @@
 #include "compiler/analysis/trace.hpp"
+#define WHY(x) ((getenv("CGC_WHY") ? fprintf(stderr, "WHY %s:%d\n", __FILE__, __LINE__) : 0), x) // TEMP
 
 #include <map>
 
@@ -63,8 +64,8 @@ public:
             first_epoch_ = epoch_;
             follow(kernels::Loop::none, piece);
             const std::optional<Refinement> refinement = arithmetic_.refinement;
-            if (evaluations_ > most_evaluations || result.pieces.size() > most_pieces) return std::nullopt;
-            if (!refinement && is_lost_) return std::nullopt;
+            if (evaluations_ > most_evaluations || result.pieces.size() > most_pieces) return WHY(std::nullopt);
+            if (!refinement && is_lost_) return WHY(std::nullopt);
             is_lost_ = false;
             if (!refinement) {
                 pair_branches(piece);
@@ -74,7 +75,7 @@ public:
                 pending.back().high[refinement->coordinate] = refinement->at - 1;
                 pending.end()[-2].low[refinement->coordinate] = refinement->at;
             } else {
-                if (!factorise(result.coordinates, refinement->coordinate, refinement->at)) return std::nullopt;
+                if (!factorise(result.coordinates, refinement->coordinate, refinement->at)) return WHY(std::nullopt);
                 result.pieces.clear();
                 pending = start(result.coordinates);
             }
@@ -331,13 +332,13 @@ private:
 std::optional<std::vector<ThreadCoordinate>> coordinates_of(const ir::Graph& graph, const ir::Launch& launch) {
     const ir::Domain& domain = *launch.footprint->domain;
     if (!std::ranges::all_of(domain.grid, [&](ir::Expr blocks) { return graph.exprs.as_integer(blocks) > 0; }))
-        return std::nullopt;
+        return WHY(std::nullopt);
     std::vector<ThreadCoordinate> coordinates;
     ir::Wide threads = 1;
     for (uint32_t digit = 0; digit < domain.digits.size(); ++digit) {
         const int64_t extent = graph.exprs.as_integer(domain.digits[digit].extent).value_or(0);
         threads *= extent;
-        if (threads < 1 || threads > INT32_MAX) return std::nullopt;
+        if (threads < 1 || threads > INT32_MAX) return WHY(std::nullopt);
         if (extent > 1) coordinates.push_back({digit, 1, extent});
     }
     return coordinates.size() <= ir::axis_count ? std::optional(coordinates) : std::nullopt;
@@ -348,7 +349,7 @@ bool factorise(std::vector<ThreadCoordinate>& coordinates, int coordinate, int64
     const bool is_highest = std::ranges::none_of(coordinates, [&](const ThreadCoordinate& other) {
         return other.digit == whole.digit && other.weight > whole.weight;
     });
-    if (coordinates.size() == ir::axis_count || (!is_highest && whole.extent % radix != 0)) return false;
+    if (coordinates.size() == ir::axis_count || (!is_highest && whole.extent % radix != 0)) return WHY(false);
     coordinates[coordinate].extent = radix;
     coordinates.push_back({whole.digit, whole.weight * radix, static_cast<int64_t>(ir::ceil_div(whole.extent, radix))});
     return true;

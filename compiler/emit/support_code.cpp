@@ -15,6 +15,7 @@ const std::string_view support_code = R"cuda(#line 1 "<cgc>"
 extern "C" __device__ __cudart_builtin__ void cudaGraphSetConditional(unsigned long long, unsigned);
 #endif
 #ifndef CGC_CHECKED
+#define cgc_expect(truth, assumption)
 #define cgc_expect_aligned(address, alignment)
 #define cgc_expect_restricted(address)
 #endif

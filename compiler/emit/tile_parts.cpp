@@ -7,6 +7,9 @@ namespace {
 
 using namespace ir;
 
+/// From one buffer's false address to the next.
+constexpr uint64_t false_bytes = uint64_t{1} << 44;
+
 class PartWriter {
 public:
     PartWriter(Code& code, const Tiling& tiling, const TileLayout& layout, const TileStep& step, const TileStep::Run& run)
@@ -47,35 +50,59 @@ private:
 
     /// Beyond any real address.
     uint64_t false_address(BufferId buffer) const {
-        const uint64_t number = std::ranges::find(stencil_.fields, buffer, &Field::buffer) - stencil_.fields.begin();
-        return (uint64_t{1} << 62) + (number << 40);
+        uint64_t number = std::ranges::find(stencil_.fields, buffer, &Field::buffer) - stencil_.fields.begin();
+        if (is_routed_input(buffer))
+            number += std::distance(part_.interior->routed_inputs.begin(), part_.interior->routed_inputs.find(buffer));
+        return (uint64_t{1} << 62) + number * false_bytes;
+    }
+
+    bool is_routed_input(BufferId buffer) const { return run_.is_by_example && part_.interior->routed_inputs.contains(buffer); }
+
+    /// What an address of the example's must gain to be this cell's.
+    std::string shift(BufferId buffer) const {
+        if (!run_.is_by_example || !part_.interior->gradients.contains(buffer)) return "";
+        const Point& gradient = part_.interior->gradients.at(buffer);
+        std::string bytes;
+        for (int axis = 0; axis < axis_count; ++axis) {
+            if (gradient[axis] != 0)
+                bytes += fmt::format(" + ((long){} - {}) * {}l", cell_names[axis], apparent_cell(axis), gradient[axis]);
+        }
+        return bytes;
+    }
+
+    /// Gives the sites, as bits.
+    uint64_t write_input_routes() {
+        uint64_t routed = 0;
+        for (const auto& [buffer, sites] : part_.interior->routed_inputs) {
+            for (const uint32_t site : sites) routed |= uint64_t{1} << site;
+            // A read may stray to just before its array.
+            code_.line("if (const long cgc_byte = cgc_address - {0:#x}ul; cgc_byte + {1:#x}ul < 2 * {1:#x}ul) return {2} + cgc_byte{3};",
+                       false_address(buffer), false_bytes / 2, code_.pointer(exprs_.address(buffer)), shift(buffer));
+        }
+        return routed;
     }
 
     /// `offsets` and `byte` are C++.
-    std::string place(uint32_t field, const std::array<std::string, 3>& offsets, const std::string& byte,
-                      bool is_shared) const {
-        const bool streams = tiling_.shape.stream != 0;
+    std::string place(uint32_t field, std::array<std::string, 3> offsets, const std::string& byte, bool is_shared) const {
+        const bool streams = tiling_.shape.stream != 0, is_pocketed = run_.pocketed.contains(field);
+        const std::string pocket = fmt::format("cgc_pocket{} + {}", field, byte);
+        if (is_pocketed && std::ranges::count(offsets, "0") == axis_count) return pocket;
+        if (streams) std::swap(offsets[tiling_.shape.stream_axis], offsets.back());
         const std::string across = fmt::format("cgc_i + {}, cgc_j + {}", offsets[0], offsets[1]);
-        std::string held = fmt::format("cgc_field{}.held[cgc_k + {}][cgc_j + {}][cgc_i + {}] + {}", field, offsets[2],
+        std::string result = fmt::format("cgc_field{}.held[cgc_k + {}][cgc_j + {}][cgc_i + {}] + {}", field, offsets[2],
                                        offsets[1], offsets[0], byte);
-        if (!layout_.slots.contains(field)) return held;
-        const std::string shared = fmt::format("cgc_shared{0} + cgc_field{0}.distance({1}, {2}{3}) + {4}", field, across,
-                                               streams ? "" : "cgc_k + ", offsets[2], byte);
-        return is_shared ? shared
-                         : fmt::format("cgc_field{}.has({}, cgc_k + {}) ? {} : {}", field, across, offsets[2], held, shared);
+        if (layout_.slots.contains(field)) {
+            const std::string shared = fmt::format("cgc_shared{0} + cgc_field{0}.distance({1}, {2}{3}) + {4}", field, across,
+                                                   streams ? "" : "cgc_k + ", offsets[2], byte);
+            result = is_shared ? shared
+                               : fmt::format("cgc_field{}.has({}, cgc_k + {}) ? {} : {}", field, across, offsets[2], result, shared);
+        }
+        return is_pocketed ? fmt::format("({}) == 0 ? {} : {}", fmt::join(offsets, " | "), pocket, result) : result;
     }
 
-    void write_decoding(uint32_t position, const std::set<Reach>& reaches, bool is_shared) {
+    /// What isn't the same for all of the reaches comes from the address.
+    void write_place(uint32_t position, const std::set<Reach>& reaches, bool is_shared) {
         const Field& field = stencil_.fields[position];
-        code_.line("unsigned cgc_byte = cgc_address - {:#x}ul;", false_address(field.buffer) + field.start);
-        std::array<std::string, 3> offsets{"0", "0", "0"};
-        for (int axis = stencil_.rank - 1; axis >= 0; --axis) {
-            std::string offset = fmt::format("(int)(cgc_byte / {}u) - {}", field.strides[axis], apparent_cell(axis));
-            if (stencil_.wraps[axis]) offset = fmt::format("cgc_support::shorter_way<{}>({})", stencil_.cells.extent(axis), offset);
-            offsets[axis] = fmt::format("cgc_d{}", "xyz"[axis]);
-            code_.line("const int {} = {};", offsets[axis], offset);
-            code_.line("cgc_byte %= {}u;", field.strides[axis]);
-        }
         std::set<int64_t> bytes;
         Box all;
         for (const Reach& reach : reaches) {
@@ -83,31 +110,37 @@ private:
             bytes.insert(reach.byte);
             all = all.hull(reach.offsets);
         }
-        for (int axis = 0; axis < stencil_.rank && code_.graph.asserts_assumptions; ++axis) {
-            code_.line("cgc_expect(cgc_support::within({}, {}, {}), \"this subscript stays near its thread's cell\");",
-                       offsets[axis], all.low[axis], all.high[axis]);
+        const bool checks = code_.graph.asserts_assumptions, decodes = checks || all.volume() > 1 || bytes.size() > 1;
+        if (decodes) code_.line("unsigned cgc_byte = cgc_address - {:#x}ul;", false_address(field.buffer) + field.start);
+        std::array<std::string, 3> offsets;
+        for (int axis = axis_count - 1; axis >= 0; --axis) {
+            const std::string name = fmt::format("cgc_d{}", "xyz"[axis]);
+            offsets[axis] = all.extent(axis) > 1 ? name : fmt::to_string(all.low[axis]);
+            if (axis >= stencil_.rank || !decodes) continue;
+            std::string offset = fmt::format("(int)(cgc_byte / {}u) - {}", field.strides[axis], apparent_cell(axis));
+            if (stencil_.wraps[axis]) offset = fmt::format("cgc_support::shorter_way<{}>({})", stencil_.cells.extent(axis), offset);
+            code_.line("const int {} = {};", name, offset);
+            code_.line("cgc_byte %= {}u;", field.strides[axis]);
+            if (checks) {
+                code_.line("cgc_expect(cgc_support::within({}, {}, {}), \"this subscript stays near its thread's cell\");", name,
+                           all.low[axis], all.high[axis]);
+            }
         }
         code_.line("return {};", place(position, offsets, bytes.size() == 1 ? fmt::to_string(*bytes.begin()) : "cgc_byte", is_shared));
     }
 
     void write_route(uint32_t site, const std::set<Reach>& reaches) {
-        const bool is_shared = run_.shared_sites.contains(site), is_mixed = part_.mixed_sites.contains(site);
         std::set<uint32_t> fields;
         for (const Reach& reach : reaches) fields.insert(reach.field);
-        const Reach& first = *reaches.begin();
-        if (has_one_place(reaches) && !is_mixed && !code_.graph.asserts_assumptions) {
-            const Point& offsets = first.offsets.low;
-            return code_.line("return {};", place(first.field, {fmt::to_string(offsets[0]), fmt::to_string(offsets[1]), fmt::to_string(offsets[2])},
-                                                  fmt::to_string(first.byte), is_shared));
-        }
         for (const uint32_t position : fields) {
             const Field& field = stencil_.fields[position];
             const std::string is_here =
                 fmt::format("cgc_address - {:#x}ul < {}ul", false_address(field.buffer) + field.start, field.bytes);
-            const bool is_certain = position == *fields.rbegin() && !is_mixed;
-            if (is_certain) code_.line("cgc_expect({}, \"this subscript stays in its array\");", is_here);
+            const bool is_certain = position == *fields.rbegin() && !run_.is_mixed(site);
+            if (is_certain && code_.graph.asserts_assumptions)
+                code_.line("cgc_expect({}, \"this subscript stays in its array\");", is_here);
             code_.add_line(is_certain ? "{" : fmt::format("if ({}) {{", is_here));
-            write_decoding(position, reaches, is_shared);
+            write_place(position, reaches, run_.shared_sites.contains(site));
             code_.line("}}");
         }
     }
@@ -117,6 +150,7 @@ private:
         uint64_t routed = 0;
         if (!part_.idle_sites.empty()) code_.line("alignas(16) char cgc_unused[64] = {{}};");
         code_.line("const auto cgc_router = [&](int cgc_site, unsigned long cgc_address) __attribute__((always_inline)) -> void* {{");
+        if (run_.is_by_example) routed = write_input_routes();
         for (const uint32_t site : part_.idle_sites) {
             routed |= uint64_t{1} << site;
             code_.line("if (cgc_site == {}) return cgc_unused;", site);
@@ -186,7 +220,7 @@ private:
             return number ? fmt::format("({}){:#x}ul", format::spelling(number->type), number->bits) : code_.value(value);
         }
         const std::optional<int64_t> offset = exprs_.as_integer(place->offset);
-        if (std::ranges::count(stencil_.fields, place->buffer, &Field::buffer) != 0)
+        if (std::ranges::count(stencil_.fields, place->buffer, &Field::buffer) != 0 || (is_routed_input(place->buffer) && offset && !varies))
             return fmt::format("(char*){:#x}ul", false_address(place->buffer) + offset.value_or(0));
 
         std::string pointer = code_.pointer(varies ? exprs_.address(place->buffer) : value);
@@ -195,14 +229,7 @@ private:
             for (Expr& own : offsets) own = exprs_.split(own)->offset;
             pointer += " + " + on_this_trip(std::move(offsets));
         }
-        if (run_.is_by_example && part_.interior->gradients.contains(place->buffer)) {
-            const Point& gradient = part_.interior->gradients.at(place->buffer);
-            for (int axis = 0; axis < axis_count; ++axis) {
-                if (gradient[axis] != 0)
-                    pointer += fmt::format(" + ((long){} - {}) * {}l", cell_names[axis], apparent_cell(axis), gradient[axis]);
-            }
-        }
-        return fmt::format("({})", pointer);
+        return fmt::format("({}{})", pointer, shift(place->buffer));
     }
 
     Code& code_;

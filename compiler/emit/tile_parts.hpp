@@ -13,7 +13,7 @@ namespace cgc::emit {
 inline constexpr std::array<std::string_view, 3> cell_names{"cgc_x", "cgc_y", "cgc_z"};
 inline constexpr std::array<std::string_view, 3> brick_names{"cgc_i", "cgc_j", "cgc_k"};
 
-/// Needs those, `cgc_trip`, and each field's `cgc_fieldN` and, if it has a slot, `cgc_sharedN`.
+/// Needs those, `cgc_trip`, and each field's `cgc_fieldN` and, where it has them, `cgc_sharedN` and `cgc_pocketN`.
 void write_part(Code& code, const ir::Tiling& tiling, const ir::TileLayout& layout, const ir::TileStep& step,
                 const ir::TileStep::Run& run);
 

@@ -2,10 +2,7 @@
 
 namespace cgc::emit {
 
-const std::string_view tile_support_code = R"cuda(#ifndef CGC_CHECKED
-#define cgc_expect(truth, what)
-#endif
-namespace cgc_support {
+const std::string_view tile_support_code = R"cuda(namespace cgc_support {
 #define CGC_INLINE __device__ __forceinline__
 template <class Router> CGC_INLINE void* route(const void* router, int site, unsigned long address) {
     return (*static_cast<const Router*>(router))(site, address);

@@ -9,8 +9,6 @@ namespace {
 
 using namespace ir;
 
-constexpr int stream_axis = axis_count - 1;
-
 std::string all_of(const std::vector<std::string>& tests) {
     return tests.empty() ? "true" : fmt::format("({})", fmt::join(tests, " && "));
 }
@@ -29,13 +27,12 @@ public:
         code_.has_tiles = true;
         write_declarations();
         if (streams_) {
-            // The plane that was loaded last.
-            code_.line("const int cgc_end = min(cgc_corner2 + {}, {});", shape_.halo.before[stream_axis] + shape_.stream,
-                       stencil_.cells.high[stream_axis] + 1);
-            code_.line("#pragma unroll 1");
-            code_.line("for (int cgc_front = cgc_corner2; cgc_front < cgc_end + {}; ++cgc_front) {{",
-                       layout_.held_planes - 1 - layout_.finished_plane);
-            code_.line("const int cgc_first2 = cgc_front - {};", layout_.held_planes - 1);
+            const int axis = shape_.stream_axis;
+            code_.line("const int cgc_end = min(cgc_corner{} + {}, {});", axis, shape_.halo.before[axis] + shape_.stream,
+                       stencil_.cells.high[axis] + 1);
+            code_.line("#pragma unroll {}", getenv("CGC_UNROLL") ? getenv("CGC_UNROLL") : "1"); // TEMP
+            code_.line("for (int cgc_first{0} = cgc_corner{0} - {1}; cgc_first{0} < cgc_end - {2}; ++cgc_first{0}) {{", axis,
+                       layout_.held_planes - 1, layout_.finished_plane);
             for (size_t field = 0; field < stencil_.fields.size(); ++field) code_.line("cgc_field{}.advance();", field);
         }
         const std::optional<std::string> is_inner = inner_test();
@@ -69,7 +66,8 @@ private:
         return pointer;
     }
 
-    bool is_streamed(int axis) const { return streams_ && axis == stream_axis; }
+    bool is_streamed(int axis) const { return axis == shape_.stream_axis; }
+    std::string_view in_brick(int axis) const { return brick_names[is_streamed(axis) ? axis_count - 1 : axis]; }
 
     void write_declarations() {
         code_.line("extern __shared__ __align__(16) char cgc_tiles[];");
@@ -91,6 +89,10 @@ private:
             if (const auto slot = layout_.slots.find(i); slot != layout_.slots.end()) {
                 code_.line("char* const cgc_shared{0} = cgc_tiles + {1} + cgc_field{0}.distance(0, cgc_inset1, cgc_inset2) + threadIdx.x * {2};",
                            i, slot->second.origin, field.cell_bytes());
+            }
+            if (const auto pocket = layout_.pockets.find(i); pocket != layout_.pockets.end()) {
+                code_.line("char* const cgc_pocket{} = cgc_tiles + {} + (threadIdx.x + {} * (threadIdx.y + {} * threadIdx.z)) * {};", i,
+                           pocket->second, shape_.threads[0], shape_.threads[1], field.cell_bytes());
             }
             if (field.is_loaded())
                 code_.line("const char* const cgc_source{} = {} + {};", i, home(tiling_.homes[i].source), field.start);
@@ -152,7 +154,7 @@ private:
         code_.line("const int cgc_i = cgc_n % {}, cgc_j = cgc_n / {} % {}, cgc_k = cgc_n / {} + {};", brick[0], brick[0], brick[1],
                    brick[0] * brick[1], plane);
         for (int axis = 0; axis < axis_count; ++axis) {
-            const std::string cell = fmt::format("cgc_first{} + {}", axis, brick_names[axis]);
+            const std::string cell = fmt::format("cgc_first{} + {}", axis, in_brick(axis));
             code_.line("const int {} = {};", cell_names[axis],
                        stencil_.wraps[axis] ? fmt::format("cgc_support::wrapped<{}, {}>({})", stencil_.cells.low[axis], stencil_.cells.extent(axis), cell) : cell);
         }
@@ -172,7 +174,7 @@ private:
         std::vector<std::string> tests;
         for (int axis = 0; axis < stencil_.rank; ++axis) {
             const int64_t before = shape_.halo.before[axis];
-            const std::string cell = fmt::format("cgc_first{} + {}", axis, brick_names[axis]);
+            const std::string cell = fmt::format("cgc_first{} + {}", axis, in_brick(axis));
             if (before + shape_.halo.after[axis] > 0 || is_streamed(axis))
                 tests.push_back(fmt::format("cgc_support::within({} - cgc_corner{}, {}, {})", cell, axis, before, before + shape_.own_cells(axis) - 1));
             if (stencil_.wraps[axis]) tests.push_back(fmt::format("{} <= {}", cell, stencil_.cells.high[axis]));
@@ -219,6 +221,15 @@ private:
         return fmt::format("cgc_shared{0} + cgc_field{0}.distance(cgc_i, cgc_j, {1})", field, streams_ ? fmt::to_string(plane) : "cgc_k");
     }
 
+    void move_pockets(const TileStep::Run& run, std::string_view verb) {
+        if (run.pocketed.empty()) return;
+        // The kernel takes the bytes for another type.
+        constexpr std::string_view keep_order = R"(asm volatile("" ::: "memory");)";
+        code_.add_line(keep_order);
+        for (const uint32_t field : run.pocketed) code_.line("cgc_field{0}.{1}(cgc_i, cgc_j, cgc_k, cgc_pocket{0});", field, verb);
+        code_.add_line(keep_order);
+    }
+
     void write_step(const TileStep& step, bool is_inner) {
         if (step.waits_to_share) code_.line("__syncthreads();");
         if (!step.shares.empty()) {
@@ -234,17 +245,12 @@ private:
             for_each_cell(step.plane);
             if (streams_) code_.line("const int cgc_trip = {};", step.trip);
             code_.line("if ({}) {{", is_inner ? "true" : is_in(run.part->cells));
+            move_pockets(run, "store");
             write_part(code_, tiling_, layout_, step, run);
+            move_pockets(run, "load");
             code_.line("}}");
             code_.line("}}");
         }
-        if (step.written_in_shared.empty()) return;
-        // The kernel stored them as another type.
-        code_.add_line(R"(asm volatile("" ::: "memory");)");
-        for_each_cell(step.plane);
-        for (const uint32_t field : step.written_in_shared)
-            code_.line("cgc_field{}.load(cgc_i, cgc_j, cgc_k, {});", field, slot_of_cell(field, 0));
-        code_.line("}}");
     }
 
     void write_path(bool is_inner) {

@@ -340,6 +340,7 @@ struct Graph {
     const Sources* sources = nullptr;  ///< For the passes to name places in their reasons.
 
     std::map<uint32_t, kernels::Unrolling> unrolling;  ///< By unit.
+    std::map<std::pair<std::string, uint32_t>, BufferId> tokens;  ///< By what they stand for, and its number.
     /// The token that kernels write if their blocks wait for each other, and so must all be resident at once.
     std::optional<BufferId> multiprocessors;
     /// How far outside a temporary some kernel is known to read. That much memory round the arena must exist.

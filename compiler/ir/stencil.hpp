@@ -72,6 +72,10 @@ struct Interior {
     Point example{};  ///< One of the cells.
     Routes routes;
     std::set<uint32_t> sites_led_by_data;
+    std::set<uint32_t> mixed_sites;  ///< Those that may lead to memory that is neither a field nor a routed input.
+    /// Other buffers that share a site with a field, and all of their sites. They get false addresses as fields do, so
+    /// that the site can tell at compile time where it leads.
+    std::map<BufferId, std::set<uint32_t>> routed_inputs;
     /// What the addresses into each other buffer gain from cell to cell.
     std::map<BufferId, Point> gradients;
     double instructions = 0;
@@ -140,10 +144,11 @@ struct TileShape {
     TileHalo halo;
     /// Unless 0, a block streams along the last axis through this many planes of its own, and holds only a few.
     int64_t stream = 0;
+    int stream_axis = axis_count;  ///< The axes below it are tiled.
     uint32_t blocks_to_hold = 1;
 
     int64_t own_cells(int axis) const {
-        return axis == axis_count - 1 && stream != 0
+        return axis == stream_axis
                    ? stream
                    : threads[axis] * brick[axis] - halo.before[axis] - halo.after[axis];
     }

@@ -5,23 +5,18 @@
 namespace cgc::ir {
 namespace {
 
-constexpr int stream_axis = axis_count - 1;
-
-/// A field that a run writes is all in registers or all in shared memory, so that a thread sees its own stores.
-void choose_shared_sites(TileStep::Run& run, std::set<uint32_t>& written_in_shared) {
-    const Part& part = *run.part;
-    for (size_t known = SIZE_MAX; std::exchange(known, run.shared_sites.size()) != run.shared_sites.size();) {
-        for (const auto& [site, reaches] : run.routes()) {
-            const bool is_constant =
-                run.is_by_example ? !part.interior->sites_led_by_data.contains(site) : has_one_place(reaches);
-            const auto is_in_shared = [&](const Reach& reach) { return written_in_shared.contains(reach.field); };
-            if (is_constant && !part.mixed_sites.contains(site) && std::ranges::none_of(reaches, is_in_shared)) continue;
-            run.shared_sites.insert(site);
-            for (const Reach& reach : reaches) {
-                if (part.written_fields.contains(reach.field)) written_in_shared.insert(reach.field);
-            }
+TileStep::Run plan_run(const Part& part, bool is_by_example) {
+    TileStep::Run run{&part, is_by_example};
+    for (const auto& [site, reaches] : run.routes()) {
+        const bool is_constant = is_by_example ? !part.interior->sites_led_by_data.contains(site) : has_one_place(reaches);
+        if (is_constant && !run.is_mixed(site)) continue;
+        run.shared_sites.insert(site);
+        for (const Reach& reach : reaches) {
+            if (part.written_fields.contains(reach.field) && reach.offsets.contains(Box::at({})))
+                run.pocketed.insert(reach.field);
         }
     }
+    return run;
 }
 
 std::vector<TileStep> plan_runs(const Stencil& stencil, const TileShape& shape, bool is_inner) {
@@ -31,11 +26,7 @@ std::vector<TileStep> plan_runs(const Stencil& stencil, const TileShape& shape, 
             TileStep& step = steps.emplace_back(position, trip);
             for (const Part& part : stencil.steps[position].parts) {
                 if (!is_inner || !stencil.is_minor(part))
-                    step.runs.push_back({&part, is_inner ? part.interior.has_value() : part.is_all_interior()});
-            }
-            for (size_t known = SIZE_MAX;
-                 std::exchange(known, step.written_in_shared.size()) != step.written_in_shared.size();) {
-                for (TileStep::Run& run : step.runs) choose_shared_sites(run, step.written_in_shared);
+                    step.runs.push_back(plan_run(part, is_inner ? part.interior.has_value() : part.is_all_interior()));
             }
         }
     }
@@ -47,7 +38,7 @@ uint64_t cells_read_by_others(const TileShape& shape, const Box& offsets) {
     uint64_t cells = 0;
     for (int64_t cell = 0; cell < volume(shape.brick); ++cell) {
         int64_t rest = cell;
-        for (int axis = 0; axis < (shape.stream != 0 ? stream_axis : axis_count); rest /= shape.brick[axis++]) {
+        for (int axis = 0; axis < shape.stream_axis; rest /= shape.brick[axis++]) {
             const int64_t at = rest % shape.brick[axis];
             if (at - offsets.high[axis] < 0 || at - offsets.low[axis] >= shape.brick[axis]) cells |= uint64_t{1} << cell;
         }
@@ -64,14 +55,14 @@ Wants wants_of(const TileShape& shape, const TileStep& step) {
     for (const TileStep::Run& run : step.runs) {
         for (const auto& [site, reaches] : run.routes()) {
             for (const Reach& reach : reaches) {
+                if (run.pocketed.contains(reach.field) && reach.offsets == Box::at({})) continue;
                 const uint64_t cells = run.shared_sites.contains(site) ? all : cells_read_by_others(shape, reach.offsets);
-                for (int64_t plane = reach.offsets.low[stream_axis];
-                     cells != 0 && plane <= reach.offsets.high[stream_axis]; ++plane)
-                    wants[{reach.field, shape.stream != 0 ? plane : 0}] |= cells;
+                const int64_t first = shape.stream != 0 ? reach.offsets.low[shape.stream_axis] : 0;
+                const int64_t last = shape.stream != 0 ? reach.offsets.high[shape.stream_axis] : 0;
+                for (int64_t plane = first; cells != 0 && plane <= last; ++plane) wants[{reach.field, plane}] |= cells;
             }
         }
     }
-    for (const uint32_t field : step.written_in_shared) wants[{field, 0}] = all;
     return wants;
 }
 
@@ -88,7 +79,7 @@ void place_shares(const TileShape& shape, std::vector<TileStep>& steps, std::set
         step.shares.clear();
         for (const auto& [place, cells] : wants) {
             const auto [field, plane] = place;
-            if (shape.stream == 0 && current.contains(field) && !step.written_in_shared.contains(field)) continue;
+            if (shape.stream == 0 && current.contains(field)) continue;
             step.shares.push_back({field, plane, shape.stream != 0 ? cells : of_trip[place]});
             step.waits_to_share |= being_read.contains(field);
             current.insert(field);
@@ -103,7 +94,7 @@ void place_shares(const TileShape& shape, std::vector<TileStep>& steps, std::set
 
 /// Each step of a stream stays far enough behind the earlier ones to find their results, and to spare what they have
 /// yet to read. Gives how many planes each is behind the load, and last how many are held.
-std::vector<int64_t> find_lags(const Stencil& stencil, const std::vector<TileStep>& steps) {
+std::vector<int64_t> find_lags(const Stencil& stencil, const std::vector<TileStep>& steps, int stream_axis) {
     // What is loaded isn't used until the next plane's turn, which hides the wait.
     std::vector<int64_t> last_write(stencil.fields.size(), 1), last_read(stencil.fields.size(), 1), lags;
     for (const TileStep& step : steps) {
@@ -151,7 +142,7 @@ TileLayout::TileLayout(const Stencil& stencil, const TileShape& shape)
     place_shares(shape, border, after_border);
 
     if (shape.stream != 0) {
-        const std::vector<int64_t> lags = find_lags(stencil, border);
+        const std::vector<int64_t> lags = find_lags(stencil, border, shape.stream_axis);
         finished_plane = held_planes = lags.back();
         for (size_t i = 0; i < border.size(); ++i) {
             inner[i].plane = border[i].plane = held_planes - 1 - lags[i];
@@ -161,6 +152,9 @@ TileLayout::TileLayout(const Stencil& stencil, const TileShape& shape)
 
     for (const auto* steps : {&inner, &border}) {
         for (const TileStep& step : *steps) {
+            for (const TileStep::Run& run : step.runs) {
+                for (const uint32_t field : run.pocketed) pockets[field] = 0;
+            }
             for (const TileStep::Share& share : step.shares) {
                 Slot& slot = slots[share.field];
                 slot.lowest_plane = std::min(slot.lowest_plane, share.plane);
@@ -168,6 +162,8 @@ TileLayout::TileLayout(const Stencil& stencil, const TileShape& shape)
             }
         }
     }
+    for (auto& [field, start] : pockets)
+        start = std::exchange(shared_bytes, shared_bytes + volume(shape.threads) * stencil.fields[field].cell_bytes());
     const int64_t row = shape.threads[0] * shape.brick[0], sheet = row * shape.threads[1] * shape.brick[1];
     for (auto& [field, slot] : slots) {
         // The outermost cells of a tile read beyond it, and get values that no result depends on.
@@ -178,7 +174,9 @@ TileLayout::TileLayout(const Stencil& stencil, const TileShape& shape)
             }
         }
         const auto margin = [&](const Point& far) {
-            return std::abs(far[0]) + row * std::abs(far[1]) + (shape.stream != 0 ? 0 : sheet * std::abs(far[2]));
+            int64_t cells = 0;
+            for (int axis = 0; axis < shape.stream_axis; ++axis) cells += Point{1, row, sheet}[axis] * std::abs(far[axis]);
+            return cells;
         };
         const int64_t cell = stencil.fields[field].cell_bytes();
         const int64_t planes = shape.stream != 0 ? slot.highest_plane + 1 : shape.threads[2] * shape.brick[2];

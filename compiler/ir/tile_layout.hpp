@@ -17,7 +17,11 @@ struct TileStep {
         const Part* part = nullptr;
         bool is_by_example = false;  ///< Every cell runs the thread of the interior's example.
         std::set<uint32_t> shared_sites;  ///< Their addresses aren't constants, so they can't lead to registers.
+        /// Fields that it writes, and whose own cell one of those sites may reach. That cell is put in a *pocket*
+        /// of shared memory, which no other thread uses, while the kernel runs for it.
+        std::set<uint32_t> pocketed;
 
+        bool is_mixed(uint32_t site) const { return (is_by_example ? part->interior->mixed_sites : part->mixed_sites).contains(site); }
         const Routes& routes() const { return is_by_example ? part->interior->routes : part->routes; }
     };
     /// Cells that a thread copies from its brick to shared memory.
@@ -33,7 +37,6 @@ struct TileStep {
     std::vector<Run> runs;
     bool waits_to_share = false;  ///< Other threads may still be reading what the shares replace.
     std::vector<Share> shares;    ///< A barrier follows them.
-    std::set<uint32_t> written_in_shared;
 };
 
 struct TileLayout {
@@ -49,6 +52,7 @@ struct TileLayout {
     std::vector<TileStep> inner;   ///< For tiles that lie within every major part's interior.
     std::vector<TileStep> border;  ///< For the others.
     std::map<uint32_t, Slot> slots;
+    std::map<uint32_t, int64_t> pockets;  ///< Where a field's start, one for each thread.
     int64_t shared_bytes = 0;
 
     // In a stream, plane `held_planes` - 1 is the one that was loaded last.

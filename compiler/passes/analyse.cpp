@@ -71,15 +71,15 @@ public:
         }
     }
 
-    void run() {
-        for_each_node(graph_.body, [&](Node& node) { prepare(node); });
+    void run(std::vector<Node>& nodes) {
+        for (Node& node : nodes) for_each_within(node, [&](Node& inner) { prepare(inner); });
         graph_.buffers[token("memory outside the graph")].escapes = true;
         for (BufferId id = 0; id < graph_.buffers.size(); ++id) {
             const Buffer& buffer = graph_.buffers[id];
             if (buffer.escapes || buffer.kind == BufferKind::argument || buffer.kind == BufferKind::variable)
                 reachable_.push_back(id);
         }
-        for_each_node(graph_.body, [&](Node& node) { find_effects(node); });
+        for (Node& node : nodes) for_each_within(node, [&](Node& inner) { find_effects(inner); });
     }
 
 private:
@@ -89,7 +89,7 @@ private:
     }
 
     BufferId token(const std::string& name, uint32_t number = 0) {
-        const auto [known, is_new] = tokens_.try_emplace({name, number});
+        const auto [known, is_new] = graph_.tokens.try_emplace({name, number});
         if (is_new) known->second = add_token(name);
         return known->second;
     }
@@ -102,7 +102,8 @@ private:
 
     /// A variable that only kernels name needs no address, but its uses must still be ordered.
     BufferId variable(uint32_t unit, const std::string& name) {
-        const auto [known, is_new] = variables_.try_emplace({unit, name});
+        if (const auto named = variables_.find({unit, name}); named != variables_.end()) return named->second;
+        const auto [known, is_new] = graph_.tokens.try_emplace({"the variable " + name, unit});
         if (is_new) {
             known->second = add_token(kernels::demangled(name));
             graph_.buffers.back().escapes = true;
@@ -228,6 +229,7 @@ private:
     void add_effects(Node&, const auto&) {}
 
     void find_effects(Node& node) {
+        node.effects.clear();
         std::visit([&](const auto& work) { add_effects(node, work); }, node.work);
         for_each_operand(node, [&](Expr operand) {
             for (const Expr load : graph_.exprs.find(operand, Op::load)) {
@@ -256,7 +258,6 @@ private:
     const Pointers pointers_;
     const std::set<uint32_t> followed_ = followed_marks();
     std::map<std::pair<uint32_t, std::string>, BufferId> variables_;
-    std::map<std::pair<std::string, uint32_t>, BufferId> tokens_;
     std::unordered_map<std::vector<uint32_t>, std::shared_ptr<const Footprint>, boost::hash<std::vector<uint32_t>>>
         footprints_;
     std::vector<BufferId> reachable_;  ///< Through a pointer that the analysis lost.
@@ -268,8 +269,10 @@ private:
 void analyse(Graph& graph) {
     summarise_kernels(graph, graph.settings.target);
     find_escapes(graph);
-    Analysis(graph).run();
+    Analysis(graph).run(graph.body.nodes);
     find_varying_statements(graph);
 }
+
+void analyse_new_nodes(Graph& graph, std::vector<Node>& nodes) { Analysis(graph).run(nodes); }
 
 }  // namespace cgc::passes

@@ -108,7 +108,7 @@ void lengthen_trips(Graph& graph) {
     for_each_body(graph.body, [&](Body& body) {
         for (Node& node : body.nodes) {
             const auto* conditional = std::get_if<Conditional>(&node.work);
-            if (conditional && conditional->is_loop) lengthen(graph, node);
+            if (conditional && conditional->is_loop && conditional->steps_a_trip == 1) lengthen(graph, node);
         }
     });
     refresh_conditionals(graph);

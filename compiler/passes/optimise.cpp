@@ -14,6 +14,7 @@ constexpr auto passes = std::to_array<Pass>({
     {"remove_dead_work", 2, remove_dead_work},
     {"merge_scalar_work", 2, merge_scalar_work},
     {"plan_stencils", 2, plan::plan_stencils},
+    {"unroll_counted_loops", 2, unroll_counted_loops},
     {"plan_threads", 0, plan::plan_threads},  // A reduction is always a thread sequence.
     {"plan_blocks", 2, plan::plan_blocks},
     {"plan_control_flow", 2, plan::plan_control_flow},

@@ -14,6 +14,9 @@ inline constexpr uint32_t array_alignment = 256;
 /// Finds what every node reads and writes.
 void analyse(ir::Graph& graph);
 
+/// The same for nodes that are to join an analysed graph. They have no `after` clauses, and let no address escape.
+void analyse_new_nodes(ir::Graph& graph, std::vector<ir::Node>& nodes);
+
 /// The part of that which marks the buffers that escape. Very many such temporaries become parts of one.
 void find_escapes(ir::Graph& graph);
 
@@ -31,6 +34,9 @@ void remove_dead_work(ir::Graph& graph);
 
 /// Joins scalar statements, so that they take one small kernel.
 void merge_scalar_work(ir::Graph& graph);
+
+/// Puts unrolled copies before each device loop that only counts, and tiles them.
+void unroll_counted_loops(ir::Graph& graph);
 
 /// Has a reduction store its result where the next statement would only move it.
 void store_reductions(ir::Graph& graph);

@@ -194,6 +194,15 @@ void plan_run(Graph& graph, std::span<Node> run, std::vector<Node>& result) {
 
 }  // namespace
 
+std::optional<double> time_if_resident(Graph& graph, std::span<const Node> steps) {
+    Needs needs;
+    if (!std::ranges::all_of(steps, [&](const Node& step) { return needs.add(graph, step, Form::straight); }))
+        return std::nullopt;
+    const std::vector<Sequence> proposals = propose(graph, needs);
+    const Sequence* best = cheapest(graph, steps, proposals);
+    return best ? std::optional(time_as_step(graph, steps.back(), *best)) : std::nullopt;
+}
+
 void plan_control_flow(Graph& graph) {
     plan_conditionals(graph, graph.body);
     refresh_conditionals(graph);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 
 #include "compiler/plan/size.hpp"
 
@@ -12,6 +13,9 @@ namespace cgc::plan {
 ///
 ///     for (8 times) { b = f(a[±1]);  a = f(b[±1]); }   =>   twice, for each tile and 8 cells round it: { 4 trips }
 void plan_stencils(ir::Graph& graph);
+
+/// The same for one list. Gives whether it made any.
+bool tile_stencils(ir::Graph& graph, ir::Body& body);
 
 /// Thread sequences, of launches in which each thread uses only its own elements:
 ///
@@ -24,6 +28,9 @@ void plan_blocks(ir::Graph& graph);
 
 /// Resident sequences of device loops and branches, on a block, a cluster or a grid.
 void plan_control_flow(ir::Graph& graph);
+
+/// Of scalar work and the conditional that it decides, if they would become resident. It counts one trip.
+std::optional<double> time_if_resident(ir::Graph& graph, std::span<const ir::Node> steps);
 
 /// Block sequences with halos, of steps that read a few neighbours of each other's results:
 ///

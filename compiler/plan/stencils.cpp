@@ -33,7 +33,9 @@ public:
     StencilPlanner(Graph& graph, Body& body, analysis::Traces& traces, size_t& failures)
         : graph_(graph), body_(body), nodes_(body.nodes), traces_(traces), failures_(failures) {}
 
-    void run() {
+    /// Whether it made any tiling.
+    bool run() {
+        if (graph_.tile_spills >= most_spills) return false;
         std::map<std::vector<uint32_t>, size_t> numbers;
         for (size_t node = 0; node < nodes_.size(); ++node) {
             const bool may_join = analysis::may_be_stencil_step(graph_, nodes_[node]) &&
@@ -45,7 +47,7 @@ public:
         }
         for (size_t node = 0; node < nodes_.size();) node = plan_loop(node);
         for (size_t node = 0; node < nodes_.size();) node = plan_pipeline(node);
-        if (replacements_.empty()) return;
+        if (replacements_.empty()) return false;
 
         std::vector<Node> result;
         for (size_t node = 0; node < nodes_.size();) {
@@ -58,6 +60,7 @@ public:
             node = replacement->second.first;
         }
         nodes_ = std::move(result);
+        return true;
     }
 
 private:
@@ -245,8 +248,13 @@ private:
 
 }  // namespace
 
+bool tile_stencils(Graph& graph, Body& body) {
+    analysis::Traces traces(graph);
+    size_t failures = 0;
+    return StencilPlanner(graph, body, traces, failures).run();
+}
+
 void plan_stencils(Graph& graph) {
-    if (graph.tile_spills >= most_spills) return;
     analysis::Traces traces(graph);
     size_t failures = 0;
     for_each_body(graph.body, [&](Body& body) { StencilPlanner(graph, body, traces, failures).run(); });

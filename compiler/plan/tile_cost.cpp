@@ -37,7 +37,7 @@ double words_from_neighbours(const Stencil& stencil, const TileShape& shape, con
         for (int64_t cell = 0; cell < volume(shape.brick) && offset != Point{}; ++cell) {
             Point at = offset;
             bool is_outside = false;
-            for (int64_t axis = 0, rest = cell; axis < (shape.stream != 0 ? 2 : axis_count); rest /= shape.brick[axis++]) {
+            for (int64_t axis = 0, rest = cell; axis < shape.stream_axis; rest /= shape.brick[axis++]) {
                 at[axis] += rest % shape.brick[axis];
                 is_outside |= at[axis] < 0 || at[axis] >= shape.brick[axis];
             }
@@ -145,8 +145,8 @@ TileCost::Path TileCost::path(const TileShape& shape, const std::vector<TileStep
         path.barriers += (step.waits_to_share ? 1 : 0) + (step.shares.empty() ? 0 : 1);
         for (const TileStep::Share& share : step.shares)
             path.shared_words += std::popcount(share.cells) * words_of(stencil_.fields[share.field]);
-        for (const uint32_t field : step.written_in_shared) path.shared_words += cells * words_of(stencil_.fields[field]);
         for (const TileStep::Run& run : step.runs) {
+            for (const uint32_t field : run.pocketed) path.shared_words += 2 * cells * words_of(stencil_.fields[field]);
             double decoded = 0;
             for (const uint32_t site : run.shared_sites) {
                 const Routes& routes = run.part->interior ? run.part->interior->routes : run.routes();
@@ -178,10 +178,10 @@ double TileCost::time_in_tiles(const TileShape& shape, const Paths& paths, int64
     const Point counts = tile_counts(stencil_, shape);
     const double tiles = real(volume(counts));
     double inner_part = 1, cells = real(volume(shape.threads) * volume(shape.brick));
-    for (int axis = 0; axis < std::min(stencil_.rank, shape.stream != 0 ? 2 : axis_count); ++axis)
+    for (int axis = 0; axis < std::min(stencil_.rank, shape.stream_axis); ++axis)
         inner_part *= stencil_.wraps[axis] ? 1 : std::max(0.0, 1 - 2.2 / real(counts[axis]));
-    const double rounds = shape.stream != 0 ? real(shape.stream + shape.halo.before[2] + paths.planes_ahead) : real(trips) / real(kernels);
-    if (shape.stream != 0) cells *= real(shape.stream + shape.halo.before[2] + shape.halo.after[2]);
+    const double rounds = shape.stream != 0 ? real(shape.stream + shape.halo.before[shape.stream_axis] + paths.planes_ahead) : real(trips) / real(kernels);
+    if (shape.stream != 0) cells *= real(shape.stream + shape.halo.before[shape.stream_axis] + shape.halo.after[shape.stream_axis]);
 
     double loaded = 0, stored = 0, in_use = real(stencil_.input_bytes), words_loaded = 0, words_stored = 0;
     for (uint32_t i = 0; i < stencil_.fields.size(); ++i) {

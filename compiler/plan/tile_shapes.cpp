@@ -27,11 +27,12 @@ std::vector<TileShape> propose(int rank) {
     for (const int64_t threads : {128, 256, 512, 1024}) {
         for (const int64_t across : {1, 2, 4}) {
             if (rank == 1) shapes.push_back({{threads, 1, 1}, {across, 1, 1}});
+            if (rank == 2 && threads <= 512) shapes.push_back({{threads, 1, 1}, {across, 1, 1}, 1, {}, 1, 1});
             if (rank == 1 && across == 4) shapes.push_back({{threads, 1, 1}, {8, 1, 1}});
             for (int64_t down = 1; rank > 1 && across * down <= 32 && down <= 16; down *= 2) {
                 for (const int64_t row : {32, 64, 128}) {
                     if (across * row > 128) continue;
-                    shapes.push_back({{row, threads / row, 1}, {across, down, 1}, 1, {}, rank == 3 ? 1 : 0});
+                    shapes.push_back({{row, threads / row, 1}, {across, down, 1}, 1, {}, rank == 3 ? 1 : 0, rank == 3 ? 2 : axis_count});
                     for (int64_t deep = 2; rank == 3 && row == 32 && across == 1 && down * deep <= 16; deep *= 2) {
                         for (int64_t layers = 1; layers * row * 4 <= threads; layers *= 2)
                             shapes.push_back({{row, threads / row / layers, layers}, {1, down, deep}});
@@ -108,8 +109,9 @@ private:
                 continue;
             }
             if (!has_homes(choice)) continue;
-            for (int64_t chunks = 1; chunks <= (streams ? std::min<int64_t>(32, stencil_.cells.extent(2)) : 1); ++chunks) {
-                if (streams) choice.shape.stream = static_cast<int64_t>(ceil_div(stencil_.cells.extent(2), chunks));
+            const int64_t planes = streams ? stencil_.cells.extent(shape.stream_axis) : 1;
+            for (int64_t chunks = 1; chunks <= std::min<int64_t>(128, planes); chunks += 1 + chunks / 8) {
+                if (streams) choice.shape.stream = static_cast<int64_t>(ceil_div(planes, chunks));
                 consider(choice, paths);
             }
         }

@@ -179,7 +179,11 @@ private:
             const bool is_plain = !bulk->isVolatile();
             if (const auto* copy = dyn_cast<llvm::MemTransferInst>(bulk)) {
                 const bool is_used = !terms_.provenance(copy->getRawDest()).may_be_private;
-                touch(call, copy->getRawSource(),
+                // Of a parameter, only the pointers among these bytes go out of sight.
+                if (const auto bytes = size != 0 ? terms_.argument_at(copy->getRawSource(), size) : std::nullopt)
+                    summary_.escapes.push_back(*bytes);
+                else
+                    touch(call, copy->getRawSource(),
                       {.size = size, .reads = true, .is_plain = is_plain, .is_used = is_used});
             }
             touch(call, bulk->getRawDest(), {.size = size, .writes = true, .is_plain = is_plain});

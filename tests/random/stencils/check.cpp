@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
-#include <sstream>
 
 #include "tests/random/stencils/program.hpp"
 #include "tests/support/gpus.hpp"
@@ -84,15 +83,6 @@ void require_equal(const Results& results, const Results& reference) {
     }
 }
 
-bool shows_tiling(const std::string& ir) {
-    std::istringstream lines(ir);
-    for (std::string line; std::getline(lines, line);) {
-        std::string word;
-        if (std::istringstream(line) >> word && word == "tiling") return true;
-    }
-    return false;
-}
-
 /// Throws at the first fault.
 Verdict check(const Program& program, const Settings& settings) {
     const bool gpu = settings.device == "gpu";
@@ -110,10 +100,9 @@ Verdict check(const Program& program, const Settings& settings) {
     for (const int level : settings.levels) {
         announce(level, "compiling");
         format::Request request = request_for(level);
-        request.report = format::Request::Report::ir;
         if (settings.nvrtc && level == 2) request.source_only = false;
         format::Compilation compilation = compile(request);
-        if (shows_tiling(compilation.report)) fmt::print("{}\n", tiled_mark);
+        if (compilation.statistics.contains("launches run in tiles of a stencil")) fmt::print("{}\n", tiled_mark);
         const cgc::Program compiled(std::move(compilation.image));
         announce(level, "running");
         for (unsigned order = 1; order <= settings.runs; ++order)
