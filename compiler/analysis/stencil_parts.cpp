@@ -30,7 +30,8 @@ public:
 
     std::optional<Part> run(std::map<uint32_t, Box>& overwritten) {
         if (!find_threads()) return WHY(std::nullopt);
-        std::map<std::vector<int64_t>, std::vector<Share>> by_behaviour;
+        std::map<std::pair<std::vector<int64_t>, std::vector<Box>>, std::vector<Share>> by_behaviour;
+        std::vector<Share> all_shares;
         std::vector<Box> all_cells;
         std::map<uint32_t, std::vector<Box>> whole_cells;
         int64_t threads_traced = 0;
@@ -45,7 +46,10 @@ public:
             }
             for (const auto& [site, reaches] : share.interior.routes) part_.routes[site].insert(reaches.begin(), reaches.end());
             part_.instructions = std::max(part_.instructions, share.interior.instructions);
-            if (share.is_movable && share.writes) by_behaviour[share.behaviour].push_back(std::move(share));
+            const auto is_constant = [](const Box& offsets) { return offsets.volume() == 1; };
+            if (share.is_movable && share.writes && std::ranges::all_of(share.offsets, is_constant))
+                by_behaviour[{share.behaviour, share.offsets}].push_back(share);
+            all_shares.push_back(std::move(share));
         }
         // A flat launch may end in the middle of a row.
         if (threads_traced != threads_.volume() || !sort_sites()) return WHY(std::nullopt);
@@ -53,7 +57,10 @@ public:
             const Box box = filled_hull(boxes);
             if (box.volume() > overwritten[field].volume()) overwritten[field] = box;
         }
-        for (const auto& [behaviour, shares] : by_behaviour) consider_interior(shares, all_cells);
+        for (const auto& [behaviour, shares] : by_behaviour) {
+            if (!take_interior(shares, all_cells) || part_.is_all_interior()) continue;
+            part_.clamps = std::ranges::all_of(all_shares, [&](const Share& share) { return clamps(share, shares.front()); });
+        }
         if (part_.interior) route_inputs(*part_.interior);
         return std::move(part_);
     }
@@ -63,7 +70,9 @@ private:
     struct Share {
         Box threads;
         Interior interior;
-        std::vector<int64_t> behaviour;
+        std::vector<int64_t> behaviour;  ///< But for where it reads fields.
+        std::vector<CellVisit> reads;
+        std::vector<Box> offsets;
         std::map<uint32_t, std::set<int64_t>> certain_bytes;
         bool is_movable = true;
         bool writes = false;
@@ -124,9 +133,8 @@ private:
             else if (const std::optional<int> axis = part_.coordinates[atom].axis)
                 gradient[*axis] = address.factors[atom];
         }
-        share.is_movable &= address.buffer
-                                ? share.interior.gradients.try_emplace(*address.buffer, gradient).first->second == gradient
-                                : gradient == Point{};
+        auto& gradients = share.interior.gradients;
+        share.is_movable &= gradient == (address.buffer ? gradients.try_emplace(*address.buffer, gradient).first->second : Point{});
     }
 
     bool read_cell(const Visit& visit, const CellVisit& cell, Share& share) {
@@ -139,11 +147,11 @@ private:
 
         share.interior.routes[site].insert({cell.field, offsets, cell.place.byte - access.offset_in_site, access.writes});
         if (visit.address.data != 0) share.interior.sites_led_by_data.insert(site);
-        share.is_movable &= offsets.volume() == 1;
         share.behaviour.insert(share.behaviour.end(), {cell.field, cell.place.byte});
-        share.behaviour.insert(share.behaviour.end(), offsets.low.begin(), offsets.low.end());
         (access.writes ? cells_written : cells_read).emplace_back(cell.field, cells_of(cell.place.map, share.threads));
         if (!access.writes) {
+            share.reads.push_back(cell);
+            share.offsets.push_back(offsets);
             part_.reads.insert({cells_of(map_, share.threads), cell.field, offsets});
             return true;
         }
@@ -214,8 +222,30 @@ private:
         return true;
     }
 
-    /// Keeps the largest set of like pieces whose hull has few others in it.
-    void consider_interior(const std::vector<Share>& shares, const std::vector<Box>& all_cells) {
+    bool clamps(const Share& share, const Share& inner) const {
+        if (!share.is_movable || share.behaviour != inner.behaviour || !inner.interior.sites_led_by_data.empty() ||
+            std::ranges::count(stencil_.wraps, true) != 0)
+            return false;
+        const Box from = cells_of(map_, share.threads);
+        for (size_t read = 0; read < share.reads.size(); ++read) {
+            const auto& [field, place] = share.reads[read];
+            const Point& offset = inner.offsets[read].low;
+            const Box to = cells_of(place.map, share.threads), &limits = stencil_.fields[field].touched;
+            if (offset != Point{} && part_.written_fields.contains(field)) return false;
+            for (int axis = 0; axis < axis_count; ++axis) {
+                const auto clamped = [&](int64_t cell) { return std::clamp(cell + offset[axis], limits.low[axis], limits.high[axis]); };
+                // Then it holds between the ends too.
+                const bool is_straight = to.extent(axis) == 1 || share.offsets[read].extent(axis) == 1;
+                if (!is_straight || to.low[axis] != clamped(from.low[axis]) || to.high[axis] != clamped(from.high[axis]) ||
+                    (offset[axis] == 0 && (to.low[axis] != from.low[axis] || to.high[axis] != from.high[axis])))
+                    return false;
+            }
+        }
+        return true;
+    }
+
+    /// Like pieces are the interior if they are most of the part, and their hull has few others in it.
+    bool take_interior(const std::vector<Share>& shares, const std::vector<Box>& all_cells) {
         Interior interior = shares.front().interior;
         std::set<Box> own;
         for (const Share& share : shares) interior.cells = interior.cells.hull(*own.insert(cells_of(map_, share.threads)).first);
@@ -225,8 +255,9 @@ private:
             if (own.contains(cells) || !cells.meets(interior.cells)) continue;
             volume -= interior.holes.emplace_back(cells.intersect(interior.cells)).volume();
         }
-        if (interior.holes.size() > most_holes || 2 * volume <= part_.cells.volume()) return;
+        if (interior.holes.size() > most_holes || 2 * volume <= part_.cells.volume()) return false;
         part_.interior = std::move(interior);
+        return true;
     }
 
     const Stencil& stencil_;

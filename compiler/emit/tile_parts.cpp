@@ -48,6 +48,12 @@ private:
         return run_.is_by_example ? fmt::to_string(part_.interior->example[axis]) : std::string(cell_names[axis]);
     }
 
+    /// As a long, in the form from which NVRTC makes constant offsets.
+    std::string wide_cell(int axis) const {
+        return stencil_.wraps[axis] ? fmt::format("(long){}", cell_names[axis])
+                                    : fmt::format("((long)cgc_first{} + {})", axis, brick_names[axis]);
+    }
+
     /// Beyond any real address.
     uint64_t false_address(BufferId buffer) const {
         uint64_t number = std::ranges::find(stencil_.fields, buffer, &Field::buffer) - stencil_.fields.begin();
@@ -65,7 +71,7 @@ private:
         std::string bytes;
         for (int axis = 0; axis < axis_count; ++axis) {
             if (gradient[axis] != 0)
-                bytes += fmt::format(" + ((long){} - {}) * {}l", cell_names[axis], apparent_cell(axis), gradient[axis]);
+                bytes += fmt::format(" + ({} - {}) * {}l", wide_cell(axis), apparent_cell(axis), gradient[axis]);
         }
         return bytes;
     }
@@ -87,7 +93,11 @@ private:
         const bool streams = tiling_.shape.stream != 0, is_pocketed = run_.pocketed.contains(field);
         const std::string pocket = fmt::format("cgc_pocket{} + {}", field, byte);
         if (is_pocketed && std::ranges::count(offsets, "0") == axis_count) return pocket;
-        if (streams) std::swap(offsets[tiling_.shape.stream_axis], offsets.back());
+        const std::string is_own = fmt::format("({}) == 0", fmt::join(offsets, " | "));
+        for (int axis = 0; axis < stencil_.rank && run_.clamps; ++axis) {
+            const Box& cells = stencil_.fields[field].touched;
+            offsets[axis] = fmt::format("cgc_support::clamped<{}, {}>({}, {})", cells.low[axis], cells.high[axis], cell_names[axis], offsets[axis]);
+        }
         const std::string across = fmt::format("cgc_i + {}, cgc_j + {}", offsets[0], offsets[1]);
         std::string result = fmt::format("cgc_field{}.held[cgc_k + {}][cgc_j + {}][cgc_i + {}] + {}", field, offsets[2],
                                        offsets[1], offsets[0], byte);
@@ -95,9 +105,10 @@ private:
             const std::string shared = fmt::format("cgc_shared{0} + cgc_field{0}.distance({1}, {2}{3}) + {4}", field, across,
                                                    streams ? "" : "cgc_k + ", offsets[2], byte);
             result = is_shared ? shared
+                     : run_.clamps ? fmt::format("{} ? cgc_field{}.held[cgc_k][cgc_j][cgc_i] + {} : {}", is_own, field, byte, shared)
                                : fmt::format("cgc_field{}.has({}, cgc_k + {}) ? {} : {}", field, across, offsets[2], result, shared);
         }
-        return is_pocketed ? fmt::format("({}) == 0 ? {} : {}", fmt::join(offsets, " | "), pocket, result) : result;
+        return is_pocketed ? fmt::format("{} ? {} : {}", is_own, pocket, result) : result;
     }
 
     /// What isn't the same for all of the reaches comes from the address.

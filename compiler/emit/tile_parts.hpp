@@ -9,8 +9,10 @@
 
 namespace cgc::emit {
 
-/// The variables that hold a cell's place in the grid, and in its thread's brick.
+/// The variables that hold a cell's place in the grid.
 inline constexpr std::array<std::string_view, 3> cell_names{"cgc_x", "cgc_y", "cgc_z"};
+
+/// Those that hold its place in its thread's brick, whose first cell is at `cgc_firstN`.
 inline constexpr std::array<std::string_view, 3> brick_names{"cgc_i", "cgc_j", "cgc_k"};
 
 /// Needs those, `cgc_trip`, and each field's `cgc_fieldN` and, where it has them, `cgc_sharedN` and `cgc_pocketN`.

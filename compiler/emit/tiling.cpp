@@ -26,31 +26,53 @@ public:
     void write() {
         code_.has_tiles = true;
         write_declarations();
-        if (streams_) {
-            const int axis = shape_.stream_axis;
-            code_.line("const int cgc_end = min(cgc_corner{} + {}, {});", axis, shape_.halo.before[axis] + shape_.stream,
-                       stencil_.cells.high[axis] + 1);
-            code_.line("#pragma unroll {}", getenv("CGC_UNROLL") ? getenv("CGC_UNROLL") : "1"); // TEMP
-            code_.line("for (int cgc_first{0} = cgc_corner{0} - {1}; cgc_first{0} < cgc_end - {2}; ++cgc_first{0}) {{", axis,
-                       layout_.held_planes - 1, layout_.finished_plane);
-            for (size_t field = 0; field < stencil_.fields.size(); ++field) code_.line("cgc_field{}.advance();", field);
-        }
         const std::optional<std::string> is_inner = inner_test();
-        if (is_inner == "true") {
-            write_path(true);
-        } else if (is_inner) {
+        if (streams_) return write_stream(is_inner);
+        if (is_inner == "true") return write_path(true);
+        if (is_inner) {
             code_.line("if {} {{", *is_inner);
             write_path(true);
-            code_.line("}} else {{");
-            write_path(false);
+            code_.line("return;");
             code_.line("}}");
-        } else {
-            write_path(false);
         }
-        if (streams_) code_.line("}}");
+        write_path(false);
     }
 
 private:
+    /// Inner planes have a loop of their own, which holds fewer values.
+    void write_stream(const std::optional<std::string>& is_inner) {
+        const int axis = shape_.stream_axis();
+        code_.line("const int cgc_end = min(cgc_corner{} + {}, {}) - {};", axis, shape_.halo.before[axis] + shape_.stream,
+                   stencil_.cells.high[axis] + 1, layout_.finished_plane);
+        code_.line("int cgc_first{0} = cgc_corner{0} - {1};", axis, layout_.held_planes - 1);
+        code_.line("#pragma unroll 1");
+        code_.line("while (cgc_first{} < cgc_end) {{", axis);
+        if (is_inner) {
+            code_.line("if ({}) {{", *is_inner);
+            code_.line("#pragma unroll 1");
+            code_.line("do {{");
+            write_plane(true);
+            code_.line("}} while (++cgc_first{} < cgc_end && {});", axis, *is_inner);
+            code_.line("continue;");
+            code_.line("}}");
+        }
+        write_plane(false);
+        code_.line("++cgc_first{};", axis);
+        code_.line("}}");
+    }
+
+    void write_plane(bool is_inner) {
+        for (uint32_t field = 0; field < stencil_.fields.size(); ++field) {
+            code_.line("cgc_field{}.advance();", field);
+            if (!is_inner || stencil_.fields[field].dead.empty()) continue;
+            const auto writes = [&](const TileStep& step) {
+                return std::ranges::any_of(step.runs, [&](const auto& run) { return run.part->written_fields.contains(field); });
+            };
+            code_.line("cgc_field{}.clear<{}>();", field, std::ranges::find_if(layout_.border, writes)->plane);
+        }
+        write_path(is_inner);
+    }
+
     /// A parameter, so that all of a stencil's nodes are one kernel.
     std::string parameter(int64_t value) {
         const bool shares_holes = std::exchange(code_.shares_holes, false);
@@ -66,11 +88,11 @@ private:
         return pointer;
     }
 
-    bool is_streamed(int axis) const { return axis == shape_.stream_axis; }
-    std::string_view in_brick(int axis) const { return brick_names[is_streamed(axis) ? axis_count - 1 : axis]; }
+    bool is_streamed(int axis) const { return axis == shape_.stream_axis(); }
 
     void write_declarations() {
         code_.line("extern __shared__ __align__(16) char cgc_tiles[];");
+        code_.line("const unsigned cgc_thread = threadIdx.x + {} * (threadIdx.y + {} * threadIdx.z);", shape_.threads[0], shape_.threads[1]);
         code_.line("const int cgc_trips = {};", parameter(tiling_.trips));
         code_.line("const bool cgc_is_last = {};", parameter(tiling_.is_last ? 1 : 0));
         for (int axis = 0; axis < axis_count; ++axis) {
@@ -91,8 +113,7 @@ private:
                            i, slot->second.origin, field.cell_bytes());
             }
             if (const auto pocket = layout_.pockets.find(i); pocket != layout_.pockets.end()) {
-                code_.line("char* const cgc_pocket{} = cgc_tiles + {} + (threadIdx.x + {} * (threadIdx.y + {} * threadIdx.z)) * {};", i,
-                           pocket->second, shape_.threads[0], shape_.threads[1], field.cell_bytes());
+                code_.line("char* const cgc_pocket{} = cgc_tiles + {} + cgc_thread * {};", i, pocket->second, field.cell_bytes());
             }
             if (field.is_loaded())
                 code_.line("const char* const cgc_source{} = {} + {};", i, home(tiling_.homes[i].source), field.start);
@@ -154,7 +175,7 @@ private:
         code_.line("const int cgc_i = cgc_n % {}, cgc_j = cgc_n / {} % {}, cgc_k = cgc_n / {} + {};", brick[0], brick[0], brick[1],
                    brick[0] * brick[1], plane);
         for (int axis = 0; axis < axis_count; ++axis) {
-            const std::string cell = fmt::format("cgc_first{} + {}", axis, in_brick(axis));
+            const std::string cell = fmt::format("cgc_first{} + {}", axis, brick_names[axis]);
             code_.line("const int {} = {};", cell_names[axis],
                        stencil_.wraps[axis] ? fmt::format("cgc_support::wrapped<{}, {}>({})", stencil_.cells.low[axis], stencil_.cells.extent(axis), cell) : cell);
         }
@@ -174,7 +195,7 @@ private:
         std::vector<std::string> tests;
         for (int axis = 0; axis < stencil_.rank; ++axis) {
             const int64_t before = shape_.halo.before[axis];
-            const std::string cell = fmt::format("cgc_first{} + {}", axis, in_brick(axis));
+            const std::string cell = fmt::format("cgc_first{} + {}", axis, brick_names[axis]);
             if (before + shape_.halo.after[axis] > 0 || is_streamed(axis))
                 tests.push_back(fmt::format("cgc_support::within({} - cgc_corner{}, {}, {})", cell, axis, before, before + shape_.own_cells(axis) - 1));
             if (stencil_.wraps[axis]) tests.push_back(fmt::format("{} <= {}", cell, stencil_.cells.high[axis]));
@@ -182,13 +203,27 @@ private:
         return all_of(tests);
     }
 
-    std::string byte_of_cell(const Field& field) const {
-        std::vector<std::string> terms;
-        for (int axis = 0; axis < stencil_.rank; ++axis) terms.push_back(fmt::format("{} * {}l", cell_names[axis], field.strides[axis]));
-        return fmt::format("({})", fmt::join(terms, " + "));
+    /// Declares `cgc_atN` as the field's place for the brick's first cell, as far as the others' follow from it.
+    void write_brick_address(uint32_t position, std::string_view home) {
+        std::string address = fmt::format("{}{}", home, position);
+        for (int axis = 0; axis < stencil_.rank; ++axis) {
+            if (!stencil_.wraps[axis]) address += fmt::format(" + cgc_first{} * {}l", axis, stencil_.fields[position].strides[axis]);
+        }
+        code_.line("const auto cgc_at{} = cgc_support::once({});", position, address);
+    }
+
+    std::string cell_address(uint32_t position) const {
+        std::string address = fmt::format("cgc_at{}", position);
+        for (int axis = 0; axis < stencil_.rank; ++axis)
+            address += fmt::format(" + {} * {}l", stencil_.wraps[axis] ? cell_names[axis] : brick_names[axis], stencil_.fields[position].strides[axis]);
+        return address;
     }
 
     void write_loads(bool is_inner) {
+        code_.line("{{");
+        for (uint32_t i = 0; i < stencil_.fields.size(); ++i) {
+            if (stencil_.fields[i].is_loaded()) write_brick_address(i, "cgc_source");
+        }
         for_each_cell(layout_.held_planes - 1);
         for (uint32_t i = 0; i < stencil_.fields.size(); ++i) {
             const Field& field = stencil_.fields[i];
@@ -197,12 +232,15 @@ private:
             if (!is_inner) tests = {is_in(field.touched), "!" + is_in(field.dead)};
             // Its neighbours may be storing the other cells already.
             if (field.is_carried() && !shape_.halo.has_field[i]) tests.push_back(is_own());
-            code_.line("if ({0}) cgc_field{1}.load(cgc_i, cgc_j, cgc_k, cgc_source{1} + {2});", all_of(tests), i, byte_of_cell(field));
+            code_.line("if ({0}) cgc_field{1}.load(cgc_i, cgc_j, cgc_k, {2});", all_of(tests), i, cell_address(i));
         }
+        code_.line("}}");
         code_.line("}}");
     }
 
     void write_stores(bool is_inner) {
+        code_.line("{{");
+        for (const uint32_t i : stored_) write_brick_address(i, "cgc_destination");
         for_each_cell(layout_.finished_plane);
         code_.line("if ({}) {{", is_own());
         for (const uint32_t i : stored_) {
@@ -210,9 +248,10 @@ private:
             const std::string_view dead_matter = !field.is_read_later ? "false" : tiling_.is_alone ? "true" : "cgc_is_last";
             const std::string is_dead = is_inner ? (field.dead.empty() ? "false" : "true") : is_in(field.dead);
             const std::string is_other = !field.is_carried() ? "false" : is_inner ? "true" : is_in(field.touched);
-            code_.line("if ({0} ? {1} : {2}) cgc_field{3}.store(cgc_i, cgc_j, cgc_k, cgc_destination{3} + {4});", is_dead,
-                       dead_matter, is_other, i, byte_of_cell(field));
+            code_.line("if ({0} ? {1} : {2}) cgc_field{3}.store(cgc_i, cgc_j, cgc_k, {4});", is_dead,
+                       dead_matter, is_other, i, cell_address(i));
         }
+        code_.line("}}");
         code_.line("}}");
         code_.line("}}");
     }
@@ -230,6 +269,27 @@ private:
         code_.add_line(keep_order);
     }
 
+    /// Where a cell outside the part can come to no harm, it runs too and is then put back. Without branches,
+    /// neighbouring cells share their loads.
+    void write_cell(const TileStep& step, const TileStep::Run& run, const std::string& is_in_part) {
+        const Part& part = *run.part;
+        const auto moves = [](const auto& input) { return input.second != Point{}; };
+        const bool puts_back = is_in_part != "true" && run.is_by_example && !stencil_.is_minor(part) && !run.clamps &&
+                               std::ranges::none_of(part.interior->gradients, moves);
+        const auto for_each_written = [&](std::string_view pattern) {
+            for (const uint32_t field : part.written_fields) {
+                if (puts_back) code_.line(fmt::runtime(pattern), field, is_in_part);
+            }
+        };
+        for_each_written("const auto cgc_old{0} = cgc_field{0}.words(cgc_i, cgc_j, cgc_k);");
+        code_.line("if ({}) {{", puts_back ? "true" : is_in_part);
+        move_pockets(run, "store");
+        write_part(code_, tiling_, layout_, step, run);
+        move_pockets(run, "load");
+        code_.line("}}");
+        for_each_written("if (!{1}) cgc_field{0}.put_back(cgc_i, cgc_j, cgc_k, cgc_old{0});");
+    }
+
     void write_step(const TileStep& step, bool is_inner) {
         if (step.waits_to_share) code_.line("__syncthreads();");
         if (!step.shares.empty()) {
@@ -244,11 +304,7 @@ private:
         for (const TileStep::Run& run : step.runs) {
             for_each_cell(step.plane);
             if (streams_) code_.line("const int cgc_trip = {};", step.trip);
-            code_.line("if ({}) {{", is_inner ? "true" : is_in(run.part->cells));
-            move_pockets(run, "store");
-            write_part(code_, tiling_, layout_, step, run);
-            move_pockets(run, "load");
-            code_.line("}}");
+            write_cell(step, run, is_inner ? "true" : is_in(run.part->cells));
             code_.line("}}");
         }
     }

@@ -9,7 +9,11 @@ namespace {
 
 using namespace ir;
 
-bool waits(const Node& node) { return std::ranges::any_of(node.dependencies, &format::Dependency::programmatic); }
+/// Waiting for nothing is free, and makes a stencil's first kernel the same as the others.
+bool waits(const Node& node) {
+    return std::ranges::any_of(node.dependencies, &format::Dependency::programmatic) ||
+           (std::holds_alternative<Tiling>(node.work) && node.always_starts);
+}
 
 /// Whether one thread of a sequence may see in memory what another has written.
 bool passes_through_memory(const Sequence& sequence) {

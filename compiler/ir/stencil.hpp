@@ -106,6 +106,8 @@ struct Part {
     std::set<Read> reads;
     std::set<uint32_t> written_fields;
     std::optional<Interior> interior;
+    /// The other cells differ from the interior only in reading the nearest cell that a field has.
+    bool clamps = false;
     double instructions = 0;
 
     bool is_all_interior() const { return interior && interior->cells == cells && interior->holes.empty(); }
@@ -144,11 +146,12 @@ struct TileShape {
     TileHalo halo;
     /// Unless 0, a block streams along the last axis through this many planes of its own, and holds only a few.
     int64_t stream = 0;
-    int stream_axis = axis_count;  ///< The axes below it are tiled.
     uint32_t blocks_to_hold = 1;
 
+    /// The axes below it are tiled.
+    int stream_axis() const { return stream != 0 ? axis_count - 1 : axis_count; }
     int64_t own_cells(int axis) const {
-        return axis == stream_axis
+        return axis == stream_axis()
                    ? stream
                    : threads[axis] * brick[axis] - halo.before[axis] - halo.after[axis];
     }

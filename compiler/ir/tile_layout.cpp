@@ -5,8 +5,9 @@
 namespace cgc::ir {
 namespace {
 
-TileStep::Run plan_run(const Part& part, bool is_by_example) {
-    TileStep::Run run{&part, is_by_example};
+TileStep::Run plan_run(const Part& part, bool is_inner) {
+    const bool is_by_example = is_inner ? part.interior.has_value() : part.is_all_interior() || part.clamps;
+    TileStep::Run run{&part, is_by_example, part.clamps && !is_inner};
     for (const auto& [site, reaches] : run.routes()) {
         const bool is_constant = is_by_example ? !part.interior->sites_led_by_data.contains(site) : has_one_place(reaches);
         if (is_constant && !run.is_mixed(site)) continue;
@@ -26,7 +27,7 @@ std::vector<TileStep> plan_runs(const Stencil& stencil, const TileShape& shape, 
             TileStep& step = steps.emplace_back(position, trip);
             for (const Part& part : stencil.steps[position].parts) {
                 if (!is_inner || !stencil.is_minor(part))
-                    step.runs.push_back(plan_run(part, is_inner ? part.interior.has_value() : part.is_all_interior()));
+                    step.runs.push_back(plan_run(part, is_inner));
             }
         }
     }
@@ -38,7 +39,7 @@ uint64_t cells_read_by_others(const TileShape& shape, const Box& offsets) {
     uint64_t cells = 0;
     for (int64_t cell = 0; cell < volume(shape.brick); ++cell) {
         int64_t rest = cell;
-        for (int axis = 0; axis < shape.stream_axis; rest /= shape.brick[axis++]) {
+        for (int axis = 0; axis < shape.stream_axis(); rest /= shape.brick[axis++]) {
             const int64_t at = rest % shape.brick[axis];
             if (at - offsets.high[axis] < 0 || at - offsets.low[axis] >= shape.brick[axis]) cells |= uint64_t{1} << cell;
         }
@@ -54,11 +55,13 @@ Wants wants_of(const TileShape& shape, const TileStep& step) {
     Wants wants;
     for (const TileStep::Run& run : step.runs) {
         for (const auto& [site, reaches] : run.routes()) {
-            for (const Reach& reach : reaches) {
+            for (Reach reach : reaches) {
+                const bool is_clamped = run.clamps && reach.offsets != Box::at({});
+                if (is_clamped) reach.offsets = reach.offsets.hull(Box::at({}));
                 if (run.pocketed.contains(reach.field) && reach.offsets == Box::at({})) continue;
-                const uint64_t cells = run.shared_sites.contains(site) ? all : cells_read_by_others(shape, reach.offsets);
-                const int64_t first = shape.stream != 0 ? reach.offsets.low[shape.stream_axis] : 0;
-                const int64_t last = shape.stream != 0 ? reach.offsets.high[shape.stream_axis] : 0;
+                const uint64_t cells = run.shared_sites.contains(site) || is_clamped ? all : cells_read_by_others(shape, reach.offsets);
+                const int64_t first = shape.stream != 0 ? reach.offsets.low[shape.stream_axis()] : 0;
+                const int64_t last = shape.stream != 0 ? reach.offsets.high[shape.stream_axis()] : 0;
                 for (int64_t plane = first; cells != 0 && plane <= last; ++plane) wants[{reach.field, plane}] |= cells;
             }
         }
@@ -142,7 +145,7 @@ TileLayout::TileLayout(const Stencil& stencil, const TileShape& shape)
     place_shares(shape, border, after_border);
 
     if (shape.stream != 0) {
-        const std::vector<int64_t> lags = find_lags(stencil, border, shape.stream_axis);
+        const std::vector<int64_t> lags = find_lags(stencil, border, shape.stream_axis());
         finished_plane = held_planes = lags.back();
         for (size_t i = 0; i < border.size(); ++i) {
             inner[i].plane = border[i].plane = held_planes - 1 - lags[i];
@@ -175,7 +178,7 @@ TileLayout::TileLayout(const Stencil& stencil, const TileShape& shape)
         }
         const auto margin = [&](const Point& far) {
             int64_t cells = 0;
-            for (int axis = 0; axis < shape.stream_axis; ++axis) cells += Point{1, row, sheet}[axis] * std::abs(far[axis]);
+            for (int axis = 0; axis < shape.stream_axis(); ++axis) cells += Point{1, row, sheet}[axis] * std::abs(far[axis]);
             return cells;
         };
         const int64_t cell = stencil.fields[field].cell_bytes();

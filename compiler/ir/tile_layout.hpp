@@ -16,6 +16,7 @@ struct TileStep {
     struct Run {
         const Part* part = nullptr;
         bool is_by_example = false;  ///< Every cell runs the thread of the interior's example.
+        bool clamps = false;         ///< And then its neighbours are the nearest that exist.
         std::set<uint32_t> shared_sites;  ///< Their addresses aren't constants, so they can't lead to registers.
         /// Fields that it writes, and whose own cell one of those sites may reach. That cell is put in a *pocket*
         /// of shared memory, which no other thread uses, while the kernel runs for it.

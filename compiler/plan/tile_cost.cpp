@@ -37,7 +37,7 @@ double words_from_neighbours(const Stencil& stencil, const TileShape& shape, con
         for (int64_t cell = 0; cell < volume(shape.brick) && offset != Point{}; ++cell) {
             Point at = offset;
             bool is_outside = false;
-            for (int64_t axis = 0, rest = cell; axis < shape.stream_axis; rest /= shape.brick[axis++]) {
+            for (int64_t axis = 0, rest = cell; axis < shape.stream_axis(); rest /= shape.brick[axis++]) {
                 at[axis] += rest % shape.brick[axis];
                 is_outside |= at[axis] < 0 || at[axis] >= shape.brick[axis];
             }
@@ -70,6 +70,7 @@ double TileCost::time_untiled() const {
             for (const auto& [field, own] : *fields) bytes += own;
         }
         const double arithmetic = instructions / gpu.instructions_per_microsecond;
+        if (getenv("CGC_TILE_LOG")) fmt::print(stderr, "UNT {} {} {} {} {}\n", bytes, instructions, in_use, stencil_.input_bytes, stencil_.cells.volume()); // TEMP
         total += gpu.latency.node + std::max(bytes / bandwidth(in_use), arithmetic);
         in_one_block += gpu.latency.block_barrier + gpu.latency.round / 2 + arithmetic * real(gpu.multiprocessors);
         read.clear();
@@ -153,6 +154,7 @@ TileCost::Path TileCost::path(const TileShape& shape, const std::vector<TileStep
                 const double places = routes.contains(site) ? real(std::ssize(routes.at(site))) : 1;
                 decoded += run.part->interior && run.part->interior->sites_led_by_data.contains(site) ? 2 : places;
             }
+            if (run.clamps) path.shared_words += cells * real(std::ssize(run.routes())) / 2;
             const double own = run.is_by_example ? run.part->interior->instructions
                                                  : run.part->instructions +
                                                        share_of_indexing * kernel(step.step).summary->instructions;
@@ -178,10 +180,10 @@ double TileCost::time_in_tiles(const TileShape& shape, const Paths& paths, int64
     const Point counts = tile_counts(stencil_, shape);
     const double tiles = real(volume(counts));
     double inner_part = 1, cells = real(volume(shape.threads) * volume(shape.brick));
-    for (int axis = 0; axis < std::min(stencil_.rank, shape.stream_axis); ++axis)
+    for (int axis = 0; axis < std::min(stencil_.rank, shape.stream_axis()); ++axis)
         inner_part *= stencil_.wraps[axis] ? 1 : std::max(0.0, 1 - 2.2 / real(counts[axis]));
-    const double rounds = shape.stream != 0 ? real(shape.stream + shape.halo.before[shape.stream_axis] + paths.planes_ahead) : real(trips) / real(kernels);
-    if (shape.stream != 0) cells *= real(shape.stream + shape.halo.before[shape.stream_axis] + shape.halo.after[shape.stream_axis]);
+    const double rounds = shape.stream != 0 ? real(shape.stream + shape.halo.before[shape.stream_axis()] + paths.planes_ahead) : real(trips) / real(kernels);
+    if (shape.stream != 0) cells *= real(shape.stream + shape.halo.before[shape.stream_axis()] + shape.halo.after[shape.stream_axis()]);
 
     double loaded = 0, stored = 0, in_use = real(stencil_.input_bytes), words_loaded = 0, words_stored = 0;
     for (uint32_t i = 0; i < stencil_.fields.size(); ++i) {
@@ -207,7 +209,7 @@ double TileCost::time_in_tiles(const TileShape& shape, const Paths& paths, int64
     const double chain = rounds * (60 * slowest.barriers + 2 * (slowest.instructions + slowest.shared_words)) / cycles_a_microsecond;
     const double traffic = std::max(memory, cache);
     const double compute = arithmetic + waves * chain / held;
-    debug = fmt::format("tiles={} rounds={} held={} inner={} mem={} cache={} ii={} is={} ib={} bi={} bs={} bb={} wl={} ws={} overlap={} kernels={} loaded={} stored={} inputs={} inuse={}", tiles, rounds, held, inner_part, memory, cache, paths.inner.instructions, paths.inner.shared_words, paths.inner.barriers, paths.border.instructions, paths.border.shared_words, paths.border.barriers, words_loaded, words_stored, overlap, kernels, loaded, stored, inputs, in_use);
+    debug = fmt::format("tr={} words={} ", paths.inner.barriers, words_held()) + fmt::format("tiles={} rounds={} held={} inner={} mem={} cache={} ii={} is={} ib={} bi={} bs={} bb={} wl={} ws={} overlap={} kernels={} loaded={} stored={} inputs={} inuse={}", tiles, rounds, held, inner_part, memory, cache, paths.inner.instructions, paths.inner.shared_words, paths.inner.barriers, paths.border.instructions, paths.border.shared_words, paths.border.barriers, words_loaded, words_stored, overlap, kernels, loaded, stored, inputs, in_use);
     return real(kernels) * (gpu.latency.node + waves * gpu.latency.round + std::max(traffic, compute) + std::min(traffic, compute) / held);
 }
 

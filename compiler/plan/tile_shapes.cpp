@@ -18,7 +18,9 @@ using namespace ir;
 
 constexpr int64_t deepest = 64, deepest_stream = 4, most_tiles_along_y = 65535;
 /// Of LLVM IR, for all of a brick's cells. NVRTC takes seconds for this many.
-constexpr int64_t most_instructions = 9000;
+constexpr int64_t most_instructions = 16000;
+/// A kernel's loops are unrolled before most of their instructions fold away.
+constexpr double unrolled_per_remaining = 4;
 /// The estimates are rough, so a tiling must promise this much.
 constexpr double least_gain = 1.15;
 
@@ -27,15 +29,14 @@ std::vector<TileShape> propose(int rank) {
     for (const int64_t threads : {128, 256, 512, 1024}) {
         for (const int64_t across : {1, 2, 4}) {
             if (rank == 1) shapes.push_back({{threads, 1, 1}, {across, 1, 1}});
-            if (rank == 2 && threads <= 512) shapes.push_back({{threads, 1, 1}, {across, 1, 1}, 1, {}, 1, 1});
             if (rank == 1 && across == 4) shapes.push_back({{threads, 1, 1}, {8, 1, 1}});
             for (int64_t down = 1; rank > 1 && across * down <= 32 && down <= 16; down *= 2) {
                 for (const int64_t row : {32, 64, 128}) {
                     if (across * row > 128) continue;
-                    shapes.push_back({{row, threads / row, 1}, {across, down, 1}, 1, {}, rank == 3 ? 1 : 0, rank == 3 ? 2 : axis_count});
-                    for (int64_t deep = 2; rank == 3 && row == 32 && across == 1 && down * deep <= 16; deep *= 2) {
+                    shapes.push_back({{row, threads / row, 1}, {across, down, 1}, 1, {}, rank == 3 ? 1 : 0});
+                    for (int64_t deep = 2; rank == 3 && row == 32 && across <= 2 && across * down * deep <= 32; deep *= 2) {
                         for (int64_t layers = 1; layers * row * 4 <= threads; layers *= 2)
-                            shapes.push_back({{row, threads / row / layers, layers}, {1, down, deep}});
+                            shapes.push_back({{row, threads / row / layers, layers}, {across, down, deep}});
                     }
                 }
             }
@@ -58,7 +59,8 @@ public:
         : graph_(graph), stencil_(stencil), cost_(graph, stencil, steps), trips_(trips) {
         for (size_t step = 0; step < steps.size(); ++step) {
             const KernelRef& kernel = graph.kernels[std::get<Launch>(steps[step].work).kernel];
-            instructions_ += kernel.summary->instructions * std::ssize(stencil.steps[step].parts);
+            for (const Part& part : stencil.steps[step].parts)
+                instructions_ += kernel.summary->instructions + static_cast<int64_t>(unrolled_per_remaining * part.instructions);
         }
     }
 
@@ -109,8 +111,8 @@ private:
                 continue;
             }
             if (!has_homes(choice)) continue;
-            const int64_t planes = streams ? stencil_.cells.extent(shape.stream_axis) : 1;
-            for (int64_t chunks = 1; chunks <= std::min<int64_t>(128, planes); chunks += 1 + chunks / 8) {
+            const int64_t planes = streams ? stencil_.cells.extent(shape.stream_axis()) : 1;
+            for (int64_t chunks = 1; chunks <= std::min<int64_t>(32, planes); chunks += 1 + chunks / 8) {
                 if (streams) choice.shape.stream = static_cast<int64_t>(ceil_div(planes, chunks));
                 consider(choice, paths);
             }
