@@ -73,7 +73,7 @@ Build build(ir::Graph graph, const format::Request& request, const Architecture&
     Build first = plan_and_lower(graph, request, architecture, sources);
     emit::compile_modules(first.variant, request, sources);
     const Spills spills = find_spills(first.graph, first.variant);
-    if (spills.in_tiles && !getenv("CGC_TILE")) {
+    if (spills.in_tiles) {
         ++graph.tile_spills;
         ++graph.statistics["tilings planned again for their registers"];
         return build(std::move(graph), request, architecture, sources);
@@ -96,8 +96,9 @@ format::Compilation compile_for(const format::Request& request, const Architectu
     result.warnings = with_diagnostics(request, [&](Sources& sources, Diagnostics& diagnostics) {
         auto [written, files] = elaborate::elaborate(request, architecture.target, sources, diagnostics);
         if (diagnostics.has_errors()) return;
-        written.settings = {request.level, architecture.target, describe_gpu(request, architecture.target.architecture),
-                            request.alignment, request.tile_memory, architecture.is_ptx};
+        written.settings = {
+            request.level,     architecture.target, describe_gpu(request, architecture.target.architecture),
+            request.alignment, request.tile_memory, architecture.is_ptx};
         written.sources = &sources;
         written.asserts_assumptions = request.checked;
         passes::analyse(written);

@@ -7,7 +7,7 @@ namespace cgc {
 
 /// The generated kernels that ran out of the registers that their plan left them.
 struct Spills {
-    uint64_t bytes = 0;  ///< For one thread of each.
+    uint64_t bytes = 0;                          ///< For one thread of each.
     std::map<ir::KernelId, uint32_t> registers;  ///< What the heaviest launch in each really needs.
     bool in_tiles = false;
 };

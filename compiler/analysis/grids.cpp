@@ -1,5 +1,4 @@
 #include "compiler/analysis/grids.hpp"
-#define WHY(x) ((getenv("CGC_WHY") ? fprintf(stderr, "WHY %s:%d\n", __FILE__, __LINE__) : 0), x) // TEMP
 
 namespace cgc::analysis {
 namespace {
@@ -124,7 +123,7 @@ std::optional<Grids> find_grids(const ir::Graph& graph, Traces& traces, std::spa
     Grids grids;
     for (const StencilLaunch& step : steps) {
         const auto coordinates = coordinates_of(graph, *step.launch);
-        if (!coordinates || !grids.traces.emplace_back(traces.find(step, *coordinates))) return WHY(std::nullopt);
+        if (!coordinates || !grids.traces.emplace_back(traces.find(step, *coordinates))) return std::nullopt;
     }
     // A launch that sees an array as flat learns of its rows from the others, and passes them on to its other arrays.
     Strides strides = find_strides(grids.traces);
@@ -132,21 +131,21 @@ std::optional<Grids> find_grids(const ir::Graph& graph, Traces& traces, std::spa
         const auto flat = find_flat_coordinate(*grids.traces[i++], strides, written);
         if (!flat) continue;
         std::vector<ir::ThreadCoordinate> coordinates = grids.traces[--i]->coordinates;
-        if (!factorise(coordinates, flat->first, flat->second)) return WHY(std::nullopt);
+        if (!factorise(coordinates, flat->first, flat->second)) return std::nullopt;
         grids.traces[i] = traces.find(steps[i], coordinates);
-        if (!grids.traces[i]) return WHY(std::nullopt);
+        if (!grids.traces[i]) return std::nullopt;
         strides = find_strides(grids.traces);
         i = 0;
     }
     for (const BufferId buffer : written) {
         const std::set<int64_t>& own = strides[buffer];
         if (own.empty() || own.size() > axis_count || own.size() != strides[*written.begin()].size())
-            return WHY(std::nullopt);
+            return std::nullopt;
         Grid& grid = grids.of_buffer[buffer];
         std::ranges::copy(own, grid.strides.begin());
         const auto bytes = static_cast<int64_t>(graph.buffers[buffer].bytes);
         for (int64_t planes = 1;; ++planes) {
-            if (planes > most_planes) return WHY(std::nullopt);
+            if (planes > most_planes) return std::nullopt;
             grid.plane_bytes = bytes / planes;
             if ((planes == 1 || bytes % (planes * *own.rbegin()) == 0) && fits(grid, buffer, grids.traces)) break;
         }

@@ -1,5 +1,4 @@
 #include "compiler/analysis/stencil.hpp"
-#define WHY(x) ((getenv("CGC_WHY") ? fprintf(stderr, "WHY %s:%d\n", __FILE__, __LINE__) : 0), x) // TEMP
 
 #include <bit>
 
@@ -13,16 +12,30 @@ using namespace ir;
 
 constexpr size_t most_fields = 40;
 constexpr int64_t largest_cell = 64;
+constexpr uint64_t largest_table = 1024;
 
 bool has_fixed_size(const Graph& graph, const Buffer& buffer) {
     const auto is_fixed = [&](Expr extent) { return graph.exprs.as_integer(extent).has_value(); };
-    if (buffer.kind == BufferKind::argument) return std::ranges::all_of(graph.parameters[buffer.index].extents, is_fixed);
+    if (buffer.kind == BufferKind::argument)
+        return std::ranges::all_of(graph.parameters[buffer.index].extents, is_fixed);
     return buffer.kind == BufferKind::temporary || buffer.kind == BufferKind::state;
 }
 
 bool can_be_field(const Graph& graph, const Buffer& buffer) {
-    return has_fixed_size(graph, buffer) && !buffer.escapes && buffer.bytes <= UINT32_MAX &&
+    return has_fixed_size(graph, buffer) && buffer.bytes <= UINT32_MAX &&
            (buffer.kind != BufferKind::argument || !graph.parameters[buffer.index].declaration.host);
+}
+
+/// Whether the kernel may store or compare a pointer into one of the buffers, which in a tile is a false one.
+bool keeps_address(const Graph& graph, const Launch& launch, const std::set<BufferId>& buffers) {
+    return std::ranges::any_of(graph.kernels[launch.kernel].summary->escapes, [&](const kernels::ArgumentBytes& bytes) {
+        return std::ranges::any_of(launch.arguments[bytes.argument].fields, [&](const Argument::Field& field) {
+            const auto is_among = [&](Expr address) { return buffers.contains(graph.exprs[address].index); };
+            return field.offset < uint64_t{bytes.offset} + bytes.size &&
+                   bytes.offset < field.offset + format::size_of(graph.exprs.type(field.value)) &&
+                   std::ranges::any_of(graph.exprs.find(field.value, Op::address), is_among);
+        });
+    });
 }
 
 class StencilFinder {
@@ -34,11 +47,11 @@ public:
         stencil_.rank = grids_.of_buffer.begin()->second.rank();
         std::vector<CellVisits> visits(steps_.size());
         for (size_t step = 0; step < steps_.size(); ++step) {
-            if (!place_visits(step, visits[step])) return WHY(std::nullopt);
+            if (!place_visits(step, visits[step])) return std::nullopt;
         }
-        if (stencil_.fields.size() > most_fields) return WHY(std::nullopt);
+        if (stencil_.fields.size() > most_fields) return std::nullopt;
         for (Field& field : stencil_.fields) {
-            if (!is_within_buffer(field)) return WHY(std::nullopt);
+            if (!is_within_buffer(field)) return std::nullopt;
             stencil_.cells = stencil_.cells.hull(field.touched);
         }
         for (size_t step = 0; step < steps_.size(); ++step) find_wraps(step, visits[step]);
@@ -47,9 +60,12 @@ public:
         for (size_t step = 0; step < steps_.size(); ++step) {
             std::map<uint32_t, Box> overwritten;
             auto parts = find_parts(stencil_, summary(step), *grids_.traces[step], visits[step], overwritten);
-            if (!parts) return WHY(std::nullopt);
+            if (!parts) return std::nullopt;
+            const bool picks_trip = std::ranges::count(grids_.traces[step]->coordinates,
+                                                       steps_[step].launch->footprint->domain->digits.size(),
+                                                       &ThreadCoordinate::digit) != 0;
             for (const Part& part : *parts) {
-                if (races(part, overwritten)) return WHY(std::nullopt);
+                if (races(part, overwritten) || (picks_trip && is_recurrence(part))) return std::nullopt;
                 for (const Part::Read& read : part.reads) is_used[read.field] = true;
             }
             for (const auto& [field, cells] : overwritten) {
@@ -61,7 +77,8 @@ public:
                 for (const uint32_t field : part.written_fields)
                     stencil_.fields[field].written = stencil_.fields[field].written.hull(part.cells);
             }
-            stencil_.steps.push_back({std::move(*parts), steps_[step].varying, grids_.traces[step]->tables});
+            stencil_.steps.push_back(
+                {std::move(*parts), steps_[step].varying, grids_.traces[step]->tables, picks_trip});
         }
         for (const auto& [buffer, bytes] : input_bytes_) stencil_.input_bytes += bytes;
         return std::move(stencil_);
@@ -83,6 +100,13 @@ private:
         });
     }
 
+    /// Whether a trip of a thread's loop may read what another wrote.
+    static bool is_recurrence(const Part& part) {
+        return std::ranges::any_of(part.reads, [&](const Part::Read& read) {
+            return part.written_fields.contains(read.field) && read.offsets != Box::at({});
+        });
+    }
+
     bool is_within_buffer(const Field& field) const {
         int64_t end = field.start + field.cell_bytes();
         for (int axis = 0; axis < axis_count; ++axis) end += field.touched.high[axis] * field.strides[axis];
@@ -95,8 +119,10 @@ private:
         const Grid& grid = grids_.of_buffer.at(buffer);
         const Buffer& array = graph_.buffers[buffer];
         const uint64_t start = plane * grid.plane_bytes;
-        const uint64_t alignment = array.kind == BufferKind::argument ? std::max(graph_.settings.alignment, array.alignment) : 16;
-        const uint32_t word = 1U << std::countr_zero(alignment | start | grid.strides[0] | grid.strides[1] | grid.strides[2] | 16);
+        const uint64_t alignment =
+            array.kind == BufferKind::argument ? std::max(graph_.settings.alignment, array.alignment) : 16;
+        const uint32_t word =
+            1U << std::countr_zero(alignment | start | grid.strides[0] | grid.strides[1] | grid.strides[2] | 16);
         stencil_.fields.push_back({buffer, static_cast<int64_t>(start), grid.plane_bytes, grid.strides, word});
         return known->second;
     }
@@ -107,20 +133,23 @@ private:
             for (const Visit& visit : piece.visits) {
                 const kernels::Access& access = summary(step).accesses[visit.access];
                 std::vector<CellVisit>& cells = of_piece.emplace_back();
-                const auto grid = visit.address.buffer ? grids_.of_buffer.find(*visit.address.buffer) : grids_.of_buffer.end();
+                const auto grid =
+                    visit.address.buffer ? grids_.of_buffer.find(*visit.address.buffer) : grids_.of_buffer.end();
                 if (grid == grids_.of_buffer.end()) {
-                    if (!is_safe_input(step, piece, visit)) return WHY(false);
+                    if (!is_safe_input(step, piece, visit)) return false;
                     continue;
                 }
-                if (!access.site || !access.is_plain || access.provenance.may_be_private) return WHY(false);
+                if (!access.site || !access.is_plain || access.provenance.may_be_private) return false;
                 const kernels::Site& site = summary(step).sites[*access.site];
                 for (const Placement& own : place(grid->second, visit.address, piece.threads)) {
                     const int64_t start = own.byte - access.offset_in_site, cell = grid->second.strides[0];
-                    if (start < 0 || start + site.size > cell || (start | cell | 16) % site.alignment != 0) return WHY(false);
+                    if (start < 0 || start + site.size > cell || (start | cell | 16) % site.alignment != 0)
+                        return false;
                     const uint32_t field = cells.emplace_back(field_for(grid->first, own.plane), own).field;
-                    stencil_.fields[field].touched = stencil_.fields[field].touched.hull(cells_of(own.map, piece.threads));
+                    stencil_.fields[field].touched =
+                        stencil_.fields[field].touched.hull(cells_of(own.map, piece.threads));
                 }
-                if (cells.empty()) return WHY(false);
+                if (cells.empty()) return false;
             }
         }
         return true;
@@ -140,14 +169,17 @@ private:
     bool is_safe_input(size_t step, const Piece& piece, const Visit& visit) {
         const kernels::Access& access = summary(step).accesses[visit.access];
         const ThreadValue& address = visit.address;
-        const bool is_led_by_data = address.is_loaded || (visit.condition.is_loaded && address.moves());
+        const bool is_led_by_data = address.is_loaded || visit.condition.is_loaded;
         for (const Touch* own : touches_of(step, visit.access)) {
             const Touch& touch = *own;
-            if (access.writes || grids_.of_buffer.contains(*touch.buffer)) return WHY(false);
+            if (access.writes || grids_.of_buffer.contains(*touch.buffer)) return false;
             const Buffer& buffer = graph_.buffers[*touch.buffer];
             const bool is_bounded = (touch.has_offset && touch.stray_bytes == 0) ||
                                     stays_within(buffer, piece.threads, address, access.size);
-            if (is_led_by_data && !(is_bounded && has_fixed_size(graph_, buffer))) return WHY(false);
+            // The size of a variable that only kernels name isn't known. A table's indices are constants.
+            const bool is_table = buffer.kind == BufferKind::token && !address.is_loaded && !address.moves() &&
+                                  touch.end <= largest_table;
+            if (is_led_by_data && !(is_bounded && (is_table || has_fixed_size(graph_, buffer)))) return false;
             if (address.has_factors() && buffer.kind != BufferKind::token) {
                 int64_t& bytes = input_bytes_[*touch.buffer];
                 bytes = std::max(bytes, static_cast<int64_t>(touch.end - touch.begin));
@@ -157,9 +189,10 @@ private:
     }
 
     static bool stays_within(const Buffer& buffer, const Box& threads, const ThreadValue& address, uint32_t size) {
-        if (!address.buffer || !address.is_bounded()) return WHY(false);
+        if (!address.buffer || !address.is_bounded()) return false;
         Interval bytes{address.constant, Wide{address.constant} + size};
-        if (address.data != 0) bytes = bytes + Interval{std::ranges::min(address.choices), std::ranges::max(address.choices)};
+        if (address.data != 0)
+            bytes = bytes + Interval{std::ranges::min(address.choices), std::ranges::max(address.choices)};
         for (size_t atom = 0; atom < address.factors.size(); ++atom) {
             const Interval values = atom < axis_count ? Interval{threads.low[atom], threads.high[atom]} : Interval{};
             if (address.factors[atom] != 0) bytes = bytes + Interval::point(address.factors[atom]) * values;
@@ -174,12 +207,14 @@ private:
             for (size_t piece = 0; piece < visits.size(); ++piece) {
                 const Piece& own = trace.pieces[piece];
                 for (size_t i = 0; i < visits[piece].size(); ++i) {
-                    if (visits[piece][i].empty() || !accesses.contains(own.visits[i].access)) continue;
+                    const uint32_t access = own.visits[i].access;
+                    if (summary(step).accesses[access].writes || !accesses.contains(access)) continue;
                     for (const CellVisit& cell : visits[piece][i]) {
                         const Box offsets = offsets_between({}, map, cell.place.map, own.threads);
                         for (int axis = 0; axis < stencil_.rank; ++axis) {
-                            stencil_.wraps[axis] |= stencil_.cells.extent(axis) > 2 * farthest_neighbour &&
-                                                    std::max(offsets.low[axis], -offsets.high[axis]) > farthest_neighbour;
+                            stencil_.wraps[axis] |=
+                                stencil_.cells.extent(axis) > 2 * farthest_neighbour &&
+                                std::max(offsets.low[axis], -offsets.high[axis]) > farthest_neighbour;
                         }
                     }
                 }
@@ -200,7 +235,7 @@ private:
 
 bool may_be_stencil_step(const Graph& graph, const Node& node) {
     const auto* launch = std::get_if<Launch>(&node.work);
-    if (!launch || !domain_of(node) || launch->reduction || launch->footprint->has_other_effects) return WHY(false);
+    if (!launch || !domain_of(node) || launch->reduction || launch->footprint->has_other_effects) return false;
     const KernelRef& kernel = graph.kernels[launch->kernel];
     const auto is_simple = [&](const Touch& touch) {
         return touch.buffer && touch.access->is_certain && !touch.access->is_atomic;
@@ -209,10 +244,9 @@ bool may_be_stencil_step(const Graph& graph, const Node& node) {
         const Buffer& buffer = graph.buffers[effect.buffer];
         return effect.writes ? can_be_field(graph, buffer) : buffer.kind != BufferKind::token || buffer.escapes;
     };
-    if (getenv("CGC_WHY")) fprintf(stderr, "WHY step %d %d %d %d\n", kernel.summary->is_traceable, std::ranges::all_of(launch->footprint->touches, is_simple), std::ranges::all_of(node.effects, can_be_kept), !!coordinates_of(graph, *launch)); // TEMP
     return kernel.summary->is_traceable && !kernel.kernel->runs_as_written() && kernel.kernel->why_plain.empty() &&
-           std::ranges::all_of(launch->footprint->touches, is_simple) && std::ranges::all_of(node.effects, can_be_kept) &&
-           coordinates_of(graph, *launch);
+           std::ranges::all_of(launch->footprint->touches, is_simple) &&
+           std::ranges::all_of(node.effects, can_be_kept) && coordinates_of(graph, *launch);
 }
 
 std::optional<Stencil> find_stencil(Graph& graph, Traces& traces, std::span<const StencilLaunch> steps) {
@@ -223,7 +257,10 @@ std::optional<Stencil> find_stencil(Graph& graph, Traces& traces, std::span<cons
         }
     }
     const auto is_fit = [&](BufferId buffer) { return can_be_field(graph, graph.buffers[buffer]); };
-    if (written.empty() || !std::ranges::all_of(written, is_fit)) return WHY(std::nullopt);
+    if (written.empty() || !std::ranges::all_of(written, is_fit)) return std::nullopt;
+    if (std::ranges::any_of(steps,
+                            [&](const StencilLaunch& step) { return keeps_address(graph, *step.launch, written); }))
+        return std::nullopt;
     std::optional<Grids> grids = find_grids(graph, traces, steps, written);
     return grids ? StencilFinder(graph, steps, std::move(*grids)).run() : std::nullopt;
 }

@@ -21,7 +21,8 @@ public:
             std::set<Flow> flows;
             for (const Part& part : step->parts) {
                 for (const Part::Read& read : part.reads) {
-                    flows.insert({&part.written_fields, read.field, low(read.cells), high(read.cells), low(read.offsets)});
+                    flows.insert(
+                        {&part.written_fields, read.field, low(read.cells), high(read.cells), low(read.offsets)});
                     ends_.insert({low(read.cells), high(read.cells)});
                 }
             }
@@ -49,7 +50,8 @@ public:
                 for (const uint32_t field : *flow.to) first = std::min(first, after[field]);
                 if (first == nowhere || (period_ == 0 && first > flow.high)) continue;
                 const auto turns = period_ == 0 ? 0 : static_cast<int64_t>(ceil_div(first - flow.high, period_));
-                needed[flow.from] = std::min(needed[flow.from], std::max(first, flow.low + turns * period_) + flow.offset);
+                needed[flow.from] =
+                    std::min(needed[flow.from], std::max(first, flow.low + turns * period_) + flow.offset);
             }
         }
     }

@@ -1,5 +1,4 @@
 #include "compiler/analysis/stencil_parts.hpp"
-#define WHY(x) ((getenv("CGC_WHY") ? fprintf(stderr, "WHY %s:%d\n", __FILE__, __LINE__) : 0), x) // TEMP
 
 namespace cgc::analysis {
 namespace {
@@ -29,7 +28,7 @@ public:
     std::vector<std::pair<uint32_t, Box>> cells_read, cells_written;
 
     std::optional<Part> run(std::map<uint32_t, Box>& overwritten) {
-        if (!find_threads()) return WHY(std::nullopt);
+        if (!find_threads()) return std::nullopt;
         std::map<std::pair<std::vector<int64_t>, std::vector<Box>>, std::vector<Share>> by_behaviour;
         std::vector<Share> all_shares;
         std::vector<Box> all_cells;
@@ -38,28 +37,36 @@ public:
         for (size_t piece = 0; piece < trace_.pieces.size(); ++piece) {
             Share share{trace_.pieces[piece].threads.intersect(threads_)};
             if (share.threads.empty()) continue;
-            if (!read_piece(piece, share)) return WHY(std::nullopt);
+            if (!read_piece(piece, share)) return std::nullopt;
             threads_traced += share.threads.volume();
             const Box cells = all_cells.emplace_back(cells_of(map_, share.threads));
             for (const auto& [field, bytes] : share.certain_bytes) {
                 if (std::ssize(bytes) == stencil_.fields[field].cell_bytes()) whole_cells[field].push_back(cells);
             }
-            for (const auto& [site, reaches] : share.interior.routes) part_.routes[site].insert(reaches.begin(), reaches.end());
+            for (const auto& [site, reaches] : share.interior.routes)
+                part_.routes[site].insert(reaches.begin(), reaches.end());
             part_.instructions = std::max(part_.instructions, share.interior.instructions);
             const auto is_constant = [](const Box& offsets) { return offsets.volume() == 1; };
             if (share.is_movable && share.writes && std::ranges::all_of(share.offsets, is_constant))
                 by_behaviour[{share.behaviour, share.offsets}].push_back(share);
             all_shares.push_back(std::move(share));
         }
+        // A wrong value in a tile's outer ring could make a cell overwrite itself while its neighbour has yet to read
+        // it.
+        const auto may_see_wrong_store = [&](const Part::Read& read) {
+            return written_by_data_.contains(read.field) && read.offsets != Box::at({});
+        };
+        if (std::ranges::any_of(part_.reads, may_see_wrong_store)) return std::nullopt;
         // A flat launch may end in the middle of a row.
-        if (threads_traced != threads_.volume() || !sort_sites()) return WHY(std::nullopt);
+        if (threads_traced != threads_.volume() || !sort_sites()) return std::nullopt;
         for (const auto& [field, boxes] : whole_cells) {
             const Box box = filled_hull(boxes);
             if (box.volume() > overwritten[field].volume()) overwritten[field] = box;
         }
         for (const auto& [behaviour, shares] : by_behaviour) {
             if (!take_interior(shares, all_cells) || part_.is_all_interior()) continue;
-            part_.clamps = std::ranges::all_of(all_shares, [&](const Share& share) { return clamps(share, shares.front()); });
+            part_.clamps =
+                std::ranges::all_of(all_shares, [&](const Share& share) { return clamps(share, shares.front()); });
         }
         if (part_.interior) route_inputs(*part_.interior);
         return std::move(part_);
@@ -80,13 +87,19 @@ private:
 
     const kernels::Access& access_of(const Visit& visit) const { return summary_.accesses[visit.access]; }
 
+    bool is_own(const Visit& visit, const std::vector<CellVisit>& cells) const {
+        const auto is_here = [&](const CellVisit& cell) { return cell.place.map == map_; };
+        return accesses_.contains(visit.access) && (!access_of(visit).writes || std::ranges::any_of(cells, is_here));
+    }
+
     /// False unless each cell has one thread.
     bool find_threads() {
         for (const Piece& piece : trace_.pieces) {
-            const auto is_own_store = [&](const Visit& visit) {
-                return access_of(visit).writes && accesses_.contains(visit.access);
-            };
-            if (std::ranges::any_of(piece.visits, is_own_store)) threads_ = threads_.hull(piece.threads);
+            for (size_t i = 0; i < piece.visits.size(); ++i) {
+                if (access_of(piece.visits[i]).writes &&
+                    is_own(piece.visits[i], visits_[&piece - trace_.pieces.data()][i]))
+                    threads_ = threads_.hull(piece.threads);
+            }
         }
         part_.cells = cells_of(map_, threads_);
         for (int coordinate = 0; coordinate < std::ssize(trace_.coordinates); ++coordinate) {
@@ -96,7 +109,7 @@ private:
                 if (map_[axis].sign == 1 && map_[axis].coordinate == coordinate)
                     own = {own.place, axis, -map_[axis].constant};
             }
-            if (!own.axis && threads_.extent(coordinate) > 1) return WHY(false);
+            if (!own.axis && threads_.extent(coordinate) > 1) return false;
         }
         return true;
     }
@@ -109,8 +122,14 @@ private:
         for (size_t i = 0; i < piece.visits.size(); ++i) {
             const Visit& visit = piece.visits[i];
             const std::vector<CellVisit>& cells = visits_[position][i];
-            if (!cells.empty() && !accesses_.contains(visit.access)) {
-                part_.idle_sites.insert(summary_.sites[*access_of(visit).site].number);
+            if (!cells.empty() && !is_own(visit, cells)) {
+                const uint32_t site = summary_.sites[*access_of(visit).site].number;
+                part_.idle_sites.insert(site);
+                // At a site that this part needs too, its address tells it from the part's own.
+                const auto is_elsewhere = [&](const CellVisit& cell) {
+                    return !cells_of(cell.place.map, share.threads).meets(cells_of(map_, share.threads));
+                };
+                if (!access_of(visit).writes || !std::ranges::all_of(cells, is_elsewhere)) blind_sites_.insert(site);
                 continue;
             }
             share.is_movable &= !visit.address.data_moves;
@@ -118,13 +137,14 @@ private:
                                                            visit.condition.constant, visit.address.data});
             if (cells.empty()) read_other_memory(visit.address, share);
             if (!std::ranges::all_of(cells, [&](const CellVisit& cell) { return read_cell(visit, cell, share); }))
-                return WHY(false);
+                return false;
         }
         return true;
     }
 
     void read_other_memory(const ThreadValue& address, Share& share) const {
-        share.behaviour.insert(share.behaviour.end(), {address.buffer ? int64_t{*address.buffer} : -1, address.constant});
+        share.behaviour.insert(share.behaviour.end(),
+                               {address.buffer ? int64_t{*address.buffer} : -1, address.constant});
         share.behaviour.insert(share.behaviour.end(), address.factors.begin(), address.factors.end());
         Point gradient{};
         for (size_t atom = 0; atom < address.factors.size(); ++atom) {
@@ -134,7 +154,8 @@ private:
                 gradient[*axis] = address.factors[atom];
         }
         auto& gradients = share.interior.gradients;
-        share.is_movable &= gradient == (address.buffer ? gradients.try_emplace(*address.buffer, gradient).first->second : Point{});
+        share.is_movable &=
+            gradient == (address.buffer ? gradients.try_emplace(*address.buffer, gradient).first->second : Point{});
     }
 
     bool read_cell(const Visit& visit, const CellVisit& cell, Share& share) {
@@ -143,9 +164,10 @@ private:
         const Box offsets = offsets_between(stencil_, map_, cell.place.map, share.threads);
         constexpr Point farthest{farthest_neighbour, farthest_neighbour, farthest_neighbour};
         const Box allowed = access.writes ? Box::at({}) : Box{{-farthest[0], -farthest[1], -farthest[2]}, farthest};
-        if (!allowed.contains(offsets)) return WHY(false);
+        if (!allowed.contains(offsets)) return false;
 
-        share.interior.routes[site].insert({cell.field, offsets, cell.place.byte - access.offset_in_site, access.writes});
+        share.interior.routes[site].insert(
+            {cell.field, offsets, cell.place.byte - access.offset_in_site, access.writes});
         if (visit.address.data != 0) share.interior.sites_led_by_data.insert(site);
         share.behaviour.insert(share.behaviour.end(), {cell.field, cell.place.byte});
         (access.writes ? cells_written : cells_read).emplace_back(cell.field, cells_of(cell.place.map, share.threads));
@@ -156,6 +178,7 @@ private:
             return true;
         }
         share.writes = true;
+        if (visit.condition.is_loaded || visit.address.is_loaded) written_by_data_.insert(cell.field);
         part_.written_fields.insert(cell.field);
         for (uint32_t byte = 0; byte < access.size && visit.is_certain && visit.address.data == 0; ++byte)
             share.certain_bytes[cell.field].insert(cell.place.byte + byte);
@@ -184,7 +207,8 @@ private:
         }
         for_each_input([&](const Visit& visit) {
             const kernels::Access& access = access_of(visit);
-            const std::optional<uint32_t> site = access.site ? std::optional(summary_.sites[*access.site].number) : std::nullopt;
+            const std::optional<uint32_t> site =
+                access.site ? std::optional(summary_.sites[*access.site].number) : std::nullopt;
             if (!visit.address.buffer) {
                 all_have_buffers &= access.provenance.arguments.empty();
                 if (site) interior.mixed_sites.insert(*site);
@@ -215,8 +239,10 @@ private:
             const kernels::Site& site = summary_.sites[position];
             const bool is_idle = part_.idle_sites.contains(site.number), is_routed = part_.routes.contains(site.number);
             const bool is_mixed = to_others.contains(position) || may_go_unseen(site);
-            if (is_idle && (is_routed || is_mixed)) return WHY(false);
-            if (is_routed && !site.only_accessed && site.provenance.is_visible()) return WHY(false);
+            const auto only_writes = [&] { return std::ranges::all_of(part_.routes.at(site.number), &Reach::writes); };
+            if (is_idle && (is_mixed || (is_routed && (blind_sites_.contains(site.number) || !only_writes()))))
+                return false;
+            if (is_routed && !site.only_accessed && site.provenance.is_visible()) return false;
             if (is_routed && is_mixed) part_.mixed_sites.insert(site.number);
         }
         return true;
@@ -233,11 +259,15 @@ private:
             const Box to = cells_of(place.map, share.threads), &limits = stencil_.fields[field].touched;
             if (offset != Point{} && part_.written_fields.contains(field)) return false;
             for (int axis = 0; axis < axis_count; ++axis) {
-                const auto clamped = [&](int64_t cell) { return std::clamp(cell + offset[axis], limits.low[axis], limits.high[axis]); };
+                const auto clamped = [&](int64_t cell) {
+                    if (offset[axis] == 0) return cell;
+                    return offset[axis] < 0 ? std::max(cell + offset[axis], limits.low[axis])
+                                            : std::min(cell + offset[axis], limits.high[axis]);
+                };
                 // Then it holds between the ends too.
                 const bool is_straight = to.extent(axis) == 1 || share.offsets[read].extent(axis) == 1;
-                if (!is_straight || to.low[axis] != clamped(from.low[axis]) || to.high[axis] != clamped(from.high[axis]) ||
-                    (offset[axis] == 0 && (to.low[axis] != from.low[axis] || to.high[axis] != from.high[axis])))
+                if (!is_straight || to.low[axis] != clamped(from.low[axis]) ||
+                    to.high[axis] != clamped(from.high[axis]))
                     return false;
             }
         }
@@ -248,7 +278,8 @@ private:
     bool take_interior(const std::vector<Share>& shares, const std::vector<Box>& all_cells) {
         Interior interior = shares.front().interior;
         std::set<Box> own;
-        for (const Share& share : shares) interior.cells = interior.cells.hull(*own.insert(cells_of(map_, share.threads)).first);
+        for (const Share& share : shares)
+            interior.cells = interior.cells.hull(*own.insert(cells_of(map_, share.threads)).first);
         interior.example = own.begin()->low;
         int64_t volume = interior.cells.volume();
         for (const Box& cells : all_cells) {
@@ -266,19 +297,23 @@ private:
     const CellVisits& visits_;
     const Placement::Map& map_;
     const std::set<uint32_t>& accesses_;
+    std::set<uint32_t> blind_sites_;  ///< Idle ones whose addresses may be those of the part's own cell.
+    std::set<uint32_t> written_by_data_;
     Box threads_;
     Part part_;
 };
 
 bool meet(const std::vector<std::pair<uint32_t, Box>>& some, const std::vector<std::pair<uint32_t, Box>>& others) {
     return std::ranges::any_of(some, [&](const auto& a) {
-        return std::ranges::any_of(others, [&](const auto& b) { return a.first == b.first && a.second.meets(b.second); });
+        return std::ranges::any_of(others,
+                                   [&](const auto& b) { return a.first == b.first && a.second.meets(b.second); });
     });
 }
 
 }  // namespace
 
-Box offsets_between(const Stencil& stencil, const Placement::Map& own, const Placement::Map& other, const Box& threads) {
+Box offsets_between(const Stencil& stencil, const Placement::Map& own, const Placement::Map& other,
+                    const Box& threads) {
     const Box from = cells_of(own, threads), to = cells_of(other, threads);
     Box offsets;
     for (int axis = 0; axis < axis_count; ++axis) {
@@ -318,7 +353,7 @@ std::map<Placement::Map, std::set<uint32_t>> group_accesses(const kernels::Summa
 std::optional<std::vector<Part>> find_parts(const Stencil& stencil, const kernels::Summary& summary, const Trace& trace,
                                             const CellVisits& visits, std::map<uint32_t, Box>& overwritten) {
     const auto groups = group_accesses(summary, trace, visits);
-    if (groups.empty() || groups.size() > most_parts) return WHY(std::nullopt);
+    if (groups.empty() || groups.size() > most_parts) return std::nullopt;
     std::vector<Part> parts;
     std::vector<PartFinder> finders;
     for (const auto& [map, accesses] : groups) {
@@ -328,7 +363,7 @@ std::optional<std::vector<Part>> find_parts(const Stencil& stencil, const kernel
             return meet(finder.cells_written, other.cells_written) || meet(finder.cells_written, other.cells_read) ||
                    meet(finder.cells_read, other.cells_written);
         };
-        if (!part || std::ranges::any_of(finders, conflicts)) return WHY(std::nullopt);
+        if (!part || std::ranges::any_of(finders, conflicts)) return std::nullopt;
         parts.push_back(std::move(*part));
         finders.push_back(std::move(finder));
     }

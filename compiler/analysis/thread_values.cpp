@@ -18,19 +18,10 @@ constexpr int64_t widest_band = 16;
 /// A smaller divisor more likely picks a colour than a row.
 constexpr int64_t least_radix = 8;
 /// Kinds of data that no TermOp has.
-enum : int64_t { unwrapped_kind = -1, scaled_kind = -2 };
+enum : int64_t { unwrapped_kind = -1, scaled_kind = -2, wrapped_kind = -3 };
 
 int64_t wrapping_sum(int64_t a, int64_t b) { return static_cast<int64_t>(Wide{a} + b); }
 int64_t wrapping_product(int64_t a, int64_t b) { return static_cast<int64_t>(Wide{a} * b); }
-
-/// The same modulo 2^bits, with the smallest numbers. A truth value is 0 or 1.
-ThreadValue wrapped(ThreadValue value, int bits) {
-    const auto wrap = [&](int64_t& number) { number = bits == 1 ? number & 1 : llvm::SignExtend64(number, bits); };
-    wrap(value.constant);
-    std::ranges::for_each(value.factors, wrap);
-    std::ranges::for_each(value.choices, wrap);
-    return value;
-}
 
 void tidy(std::vector<int64_t>& choices) {
     std::ranges::sort(choices);
@@ -104,6 +95,17 @@ ThreadValue ThreadArithmetic::one_of(std::vector<int64_t> results, int64_t kind,
     if (results.size() == 1) return {results[0]};
     ThreadValue value = opaque(kind, 0, a, b);
     value.choices = std::move(results);
+    return value;
+}
+
+/// The same modulo 2^bits, with the smallest numbers. A truth value is 0 or 1.
+ThreadValue ThreadArithmetic::wrapped(ThreadValue value, int bits) {
+    const auto wrap = [&](int64_t& number) { number = bits == 1 ? number & 1 : llvm::SignExtend64(number, bits); };
+    wrap(value.constant);
+    std::ranges::for_each(value.factors, wrap);
+    const std::vector<int64_t> choices = value.choices;
+    std::ranges::for_each(value.choices, wrap);
+    if (value.choices != choices) value.data = name_of_list({wrapped_kind, value.data, bits});
     return value;
 }
 

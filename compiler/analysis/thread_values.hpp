@@ -82,6 +82,7 @@ public:
 private:
     ir::Interval range_of_atom(size_t atom) const;
     ir::Interval range(const ThreadValue& value) const;
+    ThreadValue wrapped(ThreadValue value, int bits);
     ThreadValue pinned(ThreadValue value) const;
     std::optional<bool> is_below(const ThreadValue& value, ir::Wide limit);
     std::optional<ThreadValue> compare(kernels::TermOp op, int bits, const ThreadValue& a, const ThreadValue& b);

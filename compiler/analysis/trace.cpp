@@ -1,5 +1,4 @@
 #include "compiler/analysis/trace.hpp"
-#define WHY(x) ((getenv("CGC_WHY") ? fprintf(stderr, "WHY %s:%d\n", __FILE__, __LINE__) : 0), x) // TEMP
 
 #include <map>
 
@@ -17,6 +16,14 @@ constexpr size_t most_pieces = 2000, most_visits = 512, most_evaluations = 1'000
 constexpr int deepest = 400;
 /// Kinds of data that are no operation's result.
 constexpr int64_t first_term_kind = 1 << 16;
+
+/// The trips of the kernel's loop over an axis, if each is to be taken for a thread. Those of a short loop are
+/// followed one by one instead, and work on planes.
+std::optional<int64_t> trips_to_pick(const kernels::Summary& summary, const ir::Footprint& footprint) {
+    constexpr ir::Interval worthwhile{ir::Footprint::short_loop + 1, 1 << 20};
+    if (!summary.axis_loop || !worthwhile.contains(footprint.trips[*summary.axis_loop])) return std::nullopt;
+    return static_cast<int64_t>(footprint.trips[*summary.axis_loop]);
+}
 
 /// Every thread of the launch that has an effect is in one of these.
 std::vector<Box> boxes_of(const std::vector<ThreadCoordinate>& coordinates, const std::vector<int64_t>& extents) {
@@ -64,8 +71,8 @@ public:
             first_epoch_ = epoch_;
             follow(kernels::Loop::none, piece);
             const std::optional<Refinement> refinement = arithmetic_.refinement;
-            if (evaluations_ > most_evaluations || result.pieces.size() > most_pieces) return WHY(std::nullopt);
-            if (!refinement && is_lost_) return WHY(std::nullopt);
+            if (evaluations_ > most_evaluations || result.pieces.size() > most_pieces) return std::nullopt;
+            if (!refinement && is_lost_) return std::nullopt;
             is_lost_ = false;
             if (!refinement) {
                 pair_branches(piece);
@@ -75,7 +82,7 @@ public:
                 pending.back().high[refinement->coordinate] = refinement->at - 1;
                 pending.end()[-2].low[refinement->coordinate] = refinement->at;
             } else {
-                if (!factorise(result.coordinates, refinement->coordinate, refinement->at)) return WHY(std::nullopt);
+                if (!factorise(result.coordinates, refinement->coordinate, refinement->at)) return std::nullopt;
                 result.pieces.clear();
                 pending = start(result.coordinates);
             }
@@ -113,9 +120,17 @@ private:
                 arithmetic_.indices[digit.axis] = {threads, blocks, value};
             }
         }
+        picked_trip_.reset();
+        for (size_t i = 0; i < coordinates.size(); ++i) {
+            if (coordinates[i].digit != extents.size()) continue;
+            if (!picked_trip_) picked_trip_.emplace();
+            picked_trip_->factors[i] = coordinates[i].weight;
+        }
+        if (picked_trip_) extents.push_back(*trips_to_pick(summary_, *launch_.footprint));
         return boxes_of(coordinates, extents);
     }
 
+    bool is_picked(int64_t loop) const { return picked_trip_ && summary_.loops[*summary_.axis_loop].number == loop; }
     bool is_over() const { return is_lost_ || arithmetic_.refinement || evaluations_ > most_evaluations; }
     static bool is_false(const ThreadValue& truth) { return truth.is_constant() && truth.constant == 0; }
 
@@ -133,7 +148,10 @@ private:
             is_lost_ |= piece.visits.size() > most_visits;
         }
         for (const kernels::Loop& inner : summary_.loops) {
-            if (inner.parent == loop && !is_over() && !is_false(value(inner.entered)))
+            if (inner.parent != loop || is_over() || is_false(value(inner.entered))) continue;
+            if (is_picked(inner.number))
+                follow(inner.number, piece);
+            else
                 for_each_trip(inner, [&] { follow(inner.number, piece); });
         }
         piece.instructions += static_cast<double>(std::exchange(operations_on_data_, 0));
@@ -150,9 +168,12 @@ private:
         if (is_false(value(work.condition))) return;
         piece.computation.push_back(position);
         piece.instructions += work.instructions;
-        use(work.condition);
+        const bool is_led_by_data = use(work.condition);
         for (const TermId operand : work.operands) use(operand);
-        for (const TermId address : work.local_addresses) is_lost_ |= use(address);
+        for (const TermId address : work.local_addresses) {
+            const bool is_fixed = !value(address).moves() && starts_.contains(value(address).data);
+            is_lost_ |= use(address) || (is_led_by_data && !is_fixed);
+        }
     }
 
     template <class Body>
@@ -209,6 +230,12 @@ private:
         return data;
     }
 
+    ThreadValue start_of_variable(TermId id) {
+        ThreadValue address = unknown(id, false);
+        starts_.insert(address.data);
+        return address;
+    }
+
     ThreadValue compute(TermId id) {
         const Term& term = summary_.terms[id];
         const auto [a, b, c] = term.operands;
@@ -219,8 +246,8 @@ private:
                 return {term.value < 9 ? launch_.block[term.value % 3]
                                        : *exprs_.as_integer(domain_.grid[term.value % 3])};
             case TermOp::argument: return argument(id);
-            case TermOp::variable: return unknown(id, false);
-            case TermOp::unknown: return unknown(id, term.value != Term::local_address);
+            case TermOp::variable: return start_of_variable(id);
+            case TermOp::unknown: return term.value == Term::local_address ? start_of_variable(id) : unknown(id, true);
             case TermOp::table: return look_up(id);
             case TermOp::induction: return counter(term);
             case TermOp::last_value: return last_value(id);
@@ -239,14 +266,16 @@ private:
     }
 
     ThreadValue counted(ThreadValue result) {
-        operations_on_data_ += result.data != 0 ? 1 : 0;
+        operations_on_data_ += result.is_loaded ? 1 : 0;
         return result;
     }
 
     ThreadValue binary(const Term& term) {
         const int bits = summary_.terms[term.operands[0]].bits;
         const bool is_logic = bits == 1 && (term.op == TermOp::bit_and || term.op == TermOp::bit_or);
-        const auto decides = [&](const ThreadValue& truth) { return (truth.constant != 0) == (term.op == TermOp::bit_or); };
+        const auto decides = [&](const ThreadValue& truth) {
+            return (truth.constant != 0) == (term.op == TermOp::bit_or);
+        };
         ThreadValue left = value(term.operands[0]);
         if (is_logic && left.is_constant()) return decides(left) ? left : value(term.operands[1]);
         ThreadValue right = value(term.operands[1]);
@@ -260,11 +289,12 @@ private:
         const auto& fields = launch_.arguments[term.value].fields;
         const auto field = std::ranges::find(fields, term.detail, &ir::Argument::Field::offset);
         if (field == fields.end() || 8 * format::size_of(exprs_.type(field->value)) != term.bits) return anything;
-        const bool varies = std::ranges::count(varying_, ir::ArgumentField{static_cast<uint32_t>(term.value),
-                                                                           term.detail}) != 0;
+        const bool varies =
+            std::ranges::count(varying_, ir::ArgumentField{static_cast<uint32_t>(term.value), term.detail}) != 0;
         const std::optional<ir::BufferOffset> place = exprs_.split(field->value);
         const std::optional<int64_t> number = exprs_.as_integer(place ? place->offset : field->value);
-        ThreadValue result = number && !varies ? arithmetic_.apply(TermOp::truncate, term.bits, {*number}, {}) : anything;
+        ThreadValue result =
+            number && !varies ? arithmetic_.apply(TermOp::truncate, term.bits, {*number}, {}) : anything;
         if (place) result.buffer = place->buffer;
         return result;
     }
@@ -288,6 +318,13 @@ private:
     }
 
     ThreadValue counter(const Term& term) {
+        if (is_picked(term.value)) {
+            // Then it doesn't wrap, so every trip before one that runs has run.
+            const ThreadValue first = value(term.operands[0]), step = value(term.operands[1]);
+            is_lost_ |= !first.is_constant() || !ir::Interval{0, 1 << 20}.contains(first.constant) ||
+                        !step.is_constant() || step.constant != 1;
+            return arithmetic_.sum(first, *picked_trip_);
+        }
         changes_by_trip_ = true;
         const auto trip = trips_.find(term.value);
         is_lost_ |= trip == trips_.end() || term.bits == 1;
@@ -299,7 +336,7 @@ private:
     ThreadValue last_value(TermId id) {
         const Term& term = summary_.terms[id];
         const kernels::Loop& loop = *std::ranges::find(summary_.loops, term.value, &kernels::Loop::number);
-        is_lost_ |= trips_.contains(loop.number);
+        is_lost_ |= trips_.contains(loop.number) || is_picked(loop.number);
         ThreadValue last;
         for_each_trip(loop, [&] {
             if (is_false(value(loop.again))) last = value(term.operands[0]);
@@ -315,11 +352,13 @@ private:
     const std::vector<ir::ArgumentField>& varying_;
     ThreadArithmetic arithmetic_;
     std::array<ThreadValue, size_t{2} * ir::axis_count> indices_;  ///< threadIdx, then blockIdx.
+    std::optional<ThreadValue> picked_trip_;
     std::vector<Known> values_;
     std::map<int64_t, int64_t> trips_;
     std::set<uint32_t> tables_;
-    uint64_t epoch_ = 0;        ///< Counts changes of piece and of trip.
-    uint64_t first_epoch_ = 0;  ///< Of this piece.
+    std::set<uint32_t> starts_;  ///< The names of the data that are variables' addresses.
+    uint64_t epoch_ = 0;         ///< Counts changes of piece and of trip.
+    uint64_t first_epoch_ = 0;   ///< Of this piece.
     size_t evaluations_ = 0;
     size_t operations_on_data_ = 0;
     int depth_ = 0;
@@ -332,15 +371,18 @@ private:
 std::optional<std::vector<ThreadCoordinate>> coordinates_of(const ir::Graph& graph, const ir::Launch& launch) {
     const ir::Domain& domain = *launch.footprint->domain;
     if (!std::ranges::all_of(domain.grid, [&](ir::Expr blocks) { return graph.exprs.as_integer(blocks) > 0; }))
-        return WHY(std::nullopt);
+        return std::nullopt;
     std::vector<ThreadCoordinate> coordinates;
     ir::Wide threads = 1;
     for (uint32_t digit = 0; digit < domain.digits.size(); ++digit) {
         const int64_t extent = graph.exprs.as_integer(domain.digits[digit].extent).value_or(0);
         threads *= extent;
-        if (threads < 1 || threads > INT32_MAX) return WHY(std::nullopt);
+        if (threads < 1 || threads > INT32_MAX) return std::nullopt;
         if (extent > 1) coordinates.push_back({digit, 1, extent});
     }
+    const std::optional<int64_t> trips = trips_to_pick(*graph.kernels[launch.kernel].summary, *launch.footprint);
+    if (trips && coordinates.size() < ir::axis_count)
+        coordinates.push_back({static_cast<uint32_t>(domain.digits.size()), 1, *trips});
     return coordinates.size() <= ir::axis_count ? std::optional(coordinates) : std::nullopt;
 }
 
@@ -349,7 +391,7 @@ bool factorise(std::vector<ThreadCoordinate>& coordinates, int coordinate, int64
     const bool is_highest = std::ranges::none_of(coordinates, [&](const ThreadCoordinate& other) {
         return other.digit == whole.digit && other.weight > whole.weight;
     });
-    if (coordinates.size() == ir::axis_count || (!is_highest && whole.extent % radix != 0)) return WHY(false);
+    if (coordinates.size() == ir::axis_count || (!is_highest && whole.extent % radix != 0)) return false;
     coordinates[coordinate].extent = radix;
     coordinates.push_back({whole.digit, whole.weight * radix, static_cast<int64_t>(ir::ceil_div(whole.extent, radix))});
     return true;

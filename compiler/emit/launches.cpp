@@ -49,7 +49,7 @@ std::string block_extent(Code& code, const Launch& launch, int axis) {
 }
 
 std::string write_arguments(Code& code, const Launch& launch,
- const std::function<std::string(ArgumentField, Expr)>& spell) {
+                            const std::function<std::string(ArgumentField, Expr)>& spell) {
     const kernels::Kernel& kernel = *code.graph.kernels[launch.kernel].kernel;
     code.bodies.insert(launch.kernel);
     std::string list;
@@ -68,7 +68,8 @@ std::string write_arguments(Code& code, const Launch& launch,
         const auto is_known = [&](const Argument::Field& field) {
             return code.graph.exprs.known(field.value) != Known::device;
         };
-        if (kernel.parameters[i].is_grid_constant && !spell && !fields.empty() && std::ranges::all_of(fields, is_known)) {
+        if (kernel.parameters[i].is_grid_constant && !spell && !fields.empty() &&
+            std::ranges::all_of(fields, is_known)) {
             Hole record{.kind = Hole::Kind::record, .type = &type};
             for (const auto& [offset, value] : fields) {
                 record.offsets.push_back(offset);
@@ -97,7 +98,8 @@ void write_call(Code& code, const Launch& launch, const Context& context, const 
                              block_extent(code, launch, 2)};
     code.line("::{}({{{}, uint3{{{}}}, uint3{{{}}}, dim3({}), dim3({}){}}}{});",
               code.graph.kernels[launch.kernel].kernel->body, context.sites, fmt::join(context.thread, ", "),
-              fmt::join(context.block, ", "), fmt::join(threads, ", "), fmt::join(extents, ", "), context.route.empty() ? "" : ", " + context.route, arguments);
+              fmt::join(context.block, ", "), fmt::join(threads, ", "), fmt::join(extents, ", "),
+              context.route.empty() ? "" : ", " + context.route, arguments);
 }
 
 }  // namespace cgc::emit

@@ -41,7 +41,7 @@ struct Context {
     std::array<std::string, 3> thread;
     std::array<std::string, 3> block;
     std::array<ir::Expr, 3> grid;
-    std::string route;  ///< The function that redirects them instead, if any.
+    std::string route;  ///< In a tile: the function that redirects them instead, and any trip that is picked.
 };
 
 void write_call(Code& code, const ir::Launch& launch, const Context& context, const std::string& arguments);

@@ -12,7 +12,8 @@ constexpr uint64_t false_bytes = uint64_t{1} << 44;
 
 class PartWriter {
 public:
-    PartWriter(Code& code, const Tiling& tiling, const TileLayout& layout, const TileStep& step, const TileStep::Run& run)
+    PartWriter(Code& code, const Tiling& tiling, const TileLayout& layout, const TileStep& step,
+               const TileStep::Run& run)
         : code_(code),
           exprs_(code.graph.exprs),
           tiling_(tiling),
@@ -37,6 +38,11 @@ public:
         Context context = indices();
         context.sites = sites;
         context.route = "cgc_support::route<decltype(cgc_router)>";
+        if (stencil_.steps[step_.step].picks_trip) {
+            const kernels::CodePosition& where = summary.loops[*summary.axis_loop].where;
+            code_.picked_loops.emplace(where.file, where.position.line);
+            context.route += fmt::format(", 1 + {}", digit_value(launch_.footprint->domain->digits.size()));
+        }
         const std::string arguments =
             write_arguments(code_, launch_, [&](ArgumentField field, Expr value) { return argument(field, value); });
         write_call(code_, launch_, context, arguments);
@@ -62,7 +68,9 @@ private:
         return (uint64_t{1} << 62) + number * false_bytes;
     }
 
-    bool is_routed_input(BufferId buffer) const { return run_.is_by_example && part_.interior->routed_inputs.contains(buffer); }
+    bool is_routed_input(BufferId buffer) const {
+        return run_.is_by_example && part_.interior->routed_inputs.contains(buffer);
+    }
 
     /// What an address of the example's must gain to be this cell's.
     std::string shift(BufferId buffer) const {
@@ -82,31 +90,37 @@ private:
         for (const auto& [buffer, sites] : part_.interior->routed_inputs) {
             for (const uint32_t site : sites) routed |= uint64_t{1} << site;
             // A read may stray to just before its array.
-            code_.line("if (const long cgc_byte = cgc_address - {0:#x}ul; cgc_byte + {1:#x}ul < 2 * {1:#x}ul) return {2} + cgc_byte{3};",
-                       false_address(buffer), false_bytes / 2, code_.pointer(exprs_.address(buffer)), shift(buffer));
+            code_.line(
+                "if (const long cgc_byte = cgc_address - {0:#x}ul; cgc_byte + {1:#x}ul < 2 * {1:#x}ul) return {2} + "
+                "cgc_byte{3};",
+                false_address(buffer), false_bytes / 2, code_.pointer(exprs_.address(buffer)), shift(buffer));
         }
         return routed;
     }
 
     /// `offsets` and `byte` are C++.
-    std::string place(uint32_t field, std::array<std::string, 3> offsets, const std::string& byte, bool is_shared) const {
+    std::string place(uint32_t field, std::array<std::string, 3> offsets, const std::string& byte,
+                      bool is_shared) const {
         const bool streams = tiling_.shape.stream != 0, is_pocketed = run_.pocketed.contains(field);
         const std::string pocket = fmt::format("cgc_pocket{} + {}", field, byte);
         if (is_pocketed && std::ranges::count(offsets, "0") == axis_count) return pocket;
         const std::string is_own = fmt::format("({}) == 0", fmt::join(offsets, " | "));
         for (int axis = 0; axis < stencil_.rank && run_.clamps; ++axis) {
             const Box& cells = stencil_.fields[field].touched;
-            offsets[axis] = fmt::format("cgc_support::clamped<{}, {}>({}, {})", cells.low[axis], cells.high[axis], cell_names[axis], offsets[axis]);
+            offsets[axis] = fmt::format("cgc_support::clamped<{}, {}>({}, {})", cells.low[axis], cells.high[axis],
+                                        cell_names[axis], offsets[axis]);
         }
         const std::string across = fmt::format("cgc_i + {}, cgc_j + {}", offsets[0], offsets[1]);
         std::string result = fmt::format("cgc_field{}.held[cgc_k + {}][cgc_j + {}][cgc_i + {}] + {}", field, offsets[2],
-                                       offsets[1], offsets[0], byte);
+                                         offsets[1], offsets[0], byte);
         if (layout_.slots.contains(field)) {
-            const std::string shared = fmt::format("cgc_shared{0} + cgc_field{0}.distance({1}, {2}{3}) + {4}", field, across,
-                                                   streams ? "" : "cgc_k + ", offsets[2], byte);
-            result = is_shared ? shared
-                     : run_.clamps ? fmt::format("{} ? cgc_field{}.held[cgc_k][cgc_j][cgc_i] + {} : {}", is_own, field, byte, shared)
-                               : fmt::format("cgc_field{}.has({}, cgc_k + {}) ? {} : {}", field, across, offsets[2], result, shared);
+            const std::string shared = fmt::format("cgc_shared{0} + cgc_field{0}.distance({1}, {2}{3}) + {4}", field,
+                                                   across, streams ? "" : "cgc_k + ", offsets[2], byte);
+            result = is_shared     ? shared
+                     : run_.clamps ? fmt::format("{} ? cgc_field{}.held[cgc_k][cgc_j][cgc_i] + {} : {}", is_own, field,
+                                                 byte, shared)
+                                   : fmt::format("cgc_field{}.has({}, cgc_k + {}) ? {} : {}", field, across, offsets[2],
+                                                 result, shared);
         }
         return is_pocketed ? fmt::format("{} ? {} : {}", is_own, pocket, result) : result;
     }
@@ -122,22 +136,26 @@ private:
             all = all.hull(reach.offsets);
         }
         const bool checks = code_.graph.asserts_assumptions, decodes = checks || all.volume() > 1 || bytes.size() > 1;
-        if (decodes) code_.line("unsigned cgc_byte = cgc_address - {:#x}ul;", false_address(field.buffer) + field.start);
+        if (decodes)
+            code_.line("unsigned cgc_byte = cgc_address - {:#x}ul;", false_address(field.buffer) + field.start);
         std::array<std::string, 3> offsets;
         for (int axis = axis_count - 1; axis >= 0; --axis) {
             const std::string name = fmt::format("cgc_d{}", "xyz"[axis]);
             offsets[axis] = all.extent(axis) > 1 ? name : fmt::to_string(all.low[axis]);
             if (axis >= stencil_.rank || !decodes) continue;
             std::string offset = fmt::format("(int)(cgc_byte / {}u) - {}", field.strides[axis], apparent_cell(axis));
-            if (stencil_.wraps[axis]) offset = fmt::format("cgc_support::shorter_way<{}>({})", stencil_.cells.extent(axis), offset);
+            if (stencil_.wraps[axis])
+                offset = fmt::format("cgc_support::shorter_way<{}>({})", stencil_.cells.extent(axis), offset);
             code_.line("const int {} = {};", name, offset);
             code_.line("cgc_byte %= {}u;", field.strides[axis]);
             if (checks) {
-                code_.line("cgc_expect(cgc_support::within({}, {}, {}), \"this subscript stays near its thread's cell\");", name,
-                           all.low[axis], all.high[axis]);
+                code_.line(
+                    "cgc_expect(cgc_support::within({}, {}, {}), \"this subscript stays near its thread's cell\");",
+                    name, all.low[axis], all.high[axis]);
             }
         }
-        code_.line("return {};", place(position, offsets, bytes.size() == 1 ? fmt::to_string(*bytes.begin()) : "cgc_byte", is_shared));
+        code_.line("return {};", place(position, offsets,
+                                       bytes.size() == 1 ? fmt::to_string(*bytes.begin()) : "cgc_byte", is_shared));
     }
 
     void write_route(uint32_t site, const std::set<Reach>& reaches) {
@@ -156,15 +174,30 @@ private:
         }
     }
 
+    /// Tests that a site's address is none of the cell's own.
+    std::string is_elsewhere(uint32_t site) const {
+        std::string tests;
+        for (const Reach& reach : run_.routes().contains(site) ? run_.routes().at(site) : std::set<Reach>{}) {
+            const Field& field = stencil_.fields[reach.field];
+            tests += fmt::format(" && cgc_address - {:#x}ul", false_address(field.buffer) + field.start);
+            for (int axis = 0; axis < stencil_.rank; ++axis)
+                tests += fmt::format(" - {} * {}l", apparent_cell(axis), field.strides[axis]);
+            tests += fmt::format(" >= {}", field.cell_bytes());
+        }
+        return tests;
+    }
+
     /// Gives the context's `sites`.
     std::string write_router() {
         uint64_t routed = 0;
         if (!part_.idle_sites.empty()) code_.line("alignas(16) char cgc_unused[64] = {{}};");
-        code_.line("const auto cgc_router = [&](int cgc_site, unsigned long cgc_address) __attribute__((always_inline)) -> void* {{");
+        code_.line(
+            "const auto cgc_router = [&](int cgc_site, unsigned long cgc_address) __attribute__((always_inline)) -> "
+            "void* {{");
         if (run_.is_by_example) routed = write_input_routes();
         for (const uint32_t site : part_.idle_sites) {
             routed |= uint64_t{1} << site;
-            code_.line("if (cgc_site == {}) return cgc_unused;", site);
+            code_.line("if (cgc_site == {}{}) return cgc_unused;", site, is_elsewhere(site));
         }
         for (const auto& [site, reaches] : run_.routes()) {
             routed |= uint64_t{1} << site;
@@ -177,17 +210,22 @@ private:
         return fmt::format("{:#x}ul, (void* const*)&cgc_router", routed);
     }
 
+    std::string digit_value(size_t digit) const {
+        std::string value = "0";
+        for (const auto& [own, axis, offset] : part_.coordinates) {
+            if (own.digit == digit)
+                value += fmt::format(" + ({} + {}) * {}", axis ? apparent_cell(*axis) : "0", offset, own.weight);
+        }
+        return value;
+    }
+
     Context indices() {
         using Kind = Domain::Digit::Kind;
         const Domain& domain = *launch_.footprint->domain;
         Context context{.thread = {"0", "0", "0"}, .block = {"0", "0", "0"}, .grid = domain.grid};
         for (uint32_t position = 0; position < domain.digits.size(); ++position) {
             const Domain::Digit& digit = domain.digits[position];
-            std::string value = "0";
-            for (const auto& [own, axis, offset] : part_.coordinates) {
-                if (own.digit == position)
-                    value += fmt::format(" + ({} + {}) * {}", axis ? apparent_cell(*axis) : "0", offset, own.weight);
-            }
+            const std::string value = digit_value(position);
             const std::string name = fmt::format("cgc_digit{}", position);
             code_.line("const unsigned {} = {};", name, value);
             code_.line("__builtin_assume({} < {});", name, *exprs_.as_integer(digit.extent));
@@ -197,7 +235,8 @@ private:
             }
             // Only in this form does NVRTC see that the kernel's own sum is the digit.
             const uint32_t threads = launch_.block[digit.axis];
-            code_.line("const unsigned {0}_block = {1}({0} / {2});", name, run_.is_by_example ? "" : "cgc_support::opaque", threads);
+            code_.line("const unsigned {0}_block = {1}({0} / {2});", name,
+                       run_.is_by_example ? "" : "cgc_support::opaque", threads);
             context.block[digit.axis] = name + "_block";
             context.thread[digit.axis] = fmt::format("{0} - {0}_block * {1}", name, threads);
         }
@@ -228,10 +267,12 @@ private:
             if (varies) return on_this_trip(tiling_.values[step_.step][position]);
             // A hole might become a parameter, and addresses must be constants.
             const std::optional<Scalar> number = exprs_.as_integer(value) ? exprs_.as_constant(value) : std::nullopt;
-            return number ? fmt::format("({}){:#x}ul", format::spelling(number->type), number->bits) : code_.value(value);
+            return number ? fmt::format("({}){:#x}ul", format::spelling(number->type), number->bits)
+                          : code_.value(value);
         }
         const std::optional<int64_t> offset = exprs_.as_integer(place->offset);
-        if (std::ranges::count(stencil_.fields, place->buffer, &Field::buffer) != 0 || (is_routed_input(place->buffer) && offset && !varies))
+        if (std::ranges::count(stencil_.fields, place->buffer, &Field::buffer) != 0 ||
+            (is_routed_input(place->buffer) && offset && !varies))
             return fmt::format("(char*){:#x}ul", false_address(place->buffer) + offset.value_or(0));
 
         std::string pointer = code_.pointer(varies ? exprs_.address(place->buffer) : value);

@@ -39,6 +39,12 @@ template <class Word, int Bytes, int X, int Y, int Z, int Across, int Down> stru
         }
     }
     CGC_INLINE void load(int x, int y, int z, const char* from) { cgc_support::load<Word>(held[z][y][x], from); }
+    // A checked run knows this name, and doesn't mind if nothing has written the cell.
+    CGC_INLINE void cgc_load_speculatively(int x, int y, int z, const char* from) {
+        cgc_expect_aligned(from, sizeof(Word));
+#pragma unroll
+        for (int i = 0; i < Bytes; i += sizeof(Word)) put(held[z][y][x] + i, *(const Word*)(from + i));
+    }
     CGC_INLINE void store(int x, int y, int z, char* to) const { cgc_support::store<Word>(held[z][y][x], to); }
     struct Words { Word at[Bytes / sizeof(Word)]; };
     CGC_INLINE Words words(int x, int y, int z) const {

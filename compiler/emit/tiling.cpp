@@ -26,6 +26,12 @@ public:
     void write() {
         code_.has_tiles = true;
         write_declarations();
+        if (code_.graph.asserts_assumptions) {
+            // The outer ring reads cells that nothing wrote, which is no fault of the program's.
+            code_.line("for (unsigned i = cgc_thread; i < {}; i += {}) cgc_tiles[i] = 0;", layout_.shared_bytes,
+                       volume(shape_.threads));
+            code_.line("__syncthreads();");
+        }
         const std::optional<std::string> is_inner = inner_test();
         if (streams_) return write_stream(is_inner);
         if (is_inner == "true") return write_path(true);
@@ -42,8 +48,8 @@ private:
     /// Inner planes have a loop of their own, which holds fewer values.
     void write_stream(const std::optional<std::string>& is_inner) {
         const int axis = shape_.stream_axis();
-        code_.line("const int cgc_end = min(cgc_corner{} + {}, {}) - {};", axis, shape_.halo.before[axis] + shape_.stream,
-                   stencil_.cells.high[axis] + 1, layout_.finished_plane);
+        code_.line("const int cgc_end = min(cgc_corner{} + {}, {}) - {};", axis,
+                   shape_.halo.before[axis] + shape_.stream, stencil_.cells.high[axis] + 1, layout_.finished_plane);
         code_.line("int cgc_first{0} = cgc_corner{0} - {1};", axis, layout_.held_planes - 1);
         code_.line("#pragma unroll 1");
         code_.line("while (cgc_first{} < cgc_end) {{", axis);
@@ -66,7 +72,8 @@ private:
             code_.line("cgc_field{}.advance();", field);
             if (!is_inner || stencil_.fields[field].dead.empty()) continue;
             const auto writes = [&](const TileStep& step) {
-                return std::ranges::any_of(step.runs, [&](const auto& run) { return run.part->written_fields.contains(field); });
+                return std::ranges::any_of(step.runs,
+                                           [&](const auto& run) { return run.part->written_fields.contains(field); });
             };
             code_.line("cgc_field{}.clear<{}>();", field, std::ranges::find_if(layout_.border, writes)->plane);
         }
@@ -92,11 +99,13 @@ private:
 
     void write_declarations() {
         code_.line("extern __shared__ __align__(16) char cgc_tiles[];");
-        code_.line("const unsigned cgc_thread = threadIdx.x + {} * (threadIdx.y + {} * threadIdx.z);", shape_.threads[0], shape_.threads[1]);
+        code_.line("const unsigned cgc_thread = threadIdx.x + {} * (threadIdx.y + {} * threadIdx.z);",
+                   shape_.threads[0], shape_.threads[1]);
         code_.line("const int cgc_trips = {};", parameter(tiling_.trips));
         code_.line("const bool cgc_is_last = {};", parameter(tiling_.is_last ? 1 : 0));
         for (int axis = 0; axis < axis_count; ++axis) {
-            code_.line("const int cgc_corner{} = {} + (int){} * {};", axis, stencil_.cells.low[axis] - shape_.halo.before[axis],
+            code_.line("const int cgc_corner{} = {} + (int){} * {};", axis,
+                       stencil_.cells.low[axis] - shape_.halo.before[axis],
                        axis < stencil_.rank ? code_.block_index(axis) : "0", shape_.own_cells(axis));
             code_.line("const int cgc_inset{} = {} * {};", axis,
                        shape_.threads[axis] > 1 ? fmt::format("threadIdx.{}", "xyz"[axis]) : "0", shape_.brick[axis]);
@@ -104,21 +113,25 @@ private:
         }
         for (uint32_t i = 0; i < stencil_.fields.size(); ++i) {
             const Field& field = stencil_.fields[i];
-            code_.line("cgc_support::Brick<{}, {}, {}, {}, {}, {}, {}> cgc_field{};", word_of(field.word), field.cell_bytes(),
-                       shape_.brick[0], shape_.brick[1], streams_ ? layout_.held_planes : shape_.brick[2], shape_.threads[0],
-                       shape_.threads[1], i);
+            code_.line("cgc_support::Brick<{}, {}, {}, {}, {}, {}, {}> cgc_field{};", word_of(field.word),
+                       field.cell_bytes(), shape_.brick[0], shape_.brick[1],
+                       streams_ ? layout_.held_planes : shape_.brick[2], shape_.threads[0], shape_.threads[1], i);
             code_.line("cgc_field{}.clear();", i);
             if (const auto slot = layout_.slots.find(i); slot != layout_.slots.end()) {
-                code_.line("char* const cgc_shared{0} = cgc_tiles + {1} + cgc_field{0}.distance(0, cgc_inset1, cgc_inset2) + threadIdx.x * {2};",
-                           i, slot->second.origin, field.cell_bytes());
+                code_.line(
+                    "char* const cgc_shared{0} = cgc_tiles + {1} + cgc_field{0}.distance(0, cgc_inset1, cgc_inset2) + "
+                    "threadIdx.x * {2};",
+                    i, slot->second.origin, field.cell_bytes());
             }
             if (const auto pocket = layout_.pockets.find(i); pocket != layout_.pockets.end()) {
-                code_.line("char* const cgc_pocket{} = cgc_tiles + {} + cgc_thread * {};", i, pocket->second, field.cell_bytes());
+                code_.line("char* const cgc_pocket{} = cgc_tiles + {} + cgc_thread * {};", i, pocket->second,
+                           field.cell_bytes());
             }
             if (field.is_loaded())
                 code_.line("const char* const cgc_source{} = {} + {};", i, home(tiling_.homes[i].source), field.start);
             if (tiling_.may_store(field)) {
-                code_.line("char* const cgc_destination{} = {} + {};", i, home(tiling_.homes[i].destination), field.start);
+                code_.line("char* const cgc_destination{} = {} + {};", i, home(tiling_.homes[i].destination),
+                           field.start);
                 stored_.insert(i);
             }
         }
@@ -132,7 +145,8 @@ private:
     std::optional<std::string> inner_test() const {
         Box common = stencil_.cells;
         std::vector<Box> avoided;
-        for (const Field& field : stencil_.fields) common = common.intersect(field.dead.empty() ? field.touched : field.dead);
+        for (const Field& field : stencil_.fields)
+            common = common.intersect(field.dead.empty() ? field.touched : field.dead);
         for (const StencilStep& step : stencil_.steps) {
             for (const Part& part : step.parts) {
                 if (stencil_.is_minor(part)) {
@@ -143,10 +157,15 @@ private:
                 if (part.interior) std::ranges::copy(part.interior->holes, std::back_inserter(avoided));
             }
         }
-        const auto first = [&](int axis) { return fmt::format("cgc_{}{}", is_streamed(axis) ? "first" : "corner", axis); };
-        const auto length = [&](int axis) { return is_streamed(axis) ? layout_.held_planes : shape_.threads[axis] * shape_.brick[axis]; };
+        const auto first = [&](int axis) {
+            return fmt::format("cgc_{}{}", is_streamed(axis) ? "first" : "corner", axis);
+        };
+        const auto length = [&](int axis) {
+            return is_streamed(axis) ? layout_.held_planes : shape_.threads[axis] * shape_.brick[axis];
+        };
         const auto lies_in = [&](const Box& box, int axis) {
-            return fmt::format("{0} >= {1} && {0} <= {2}", first(axis), box.low[axis], box.high[axis] - length(axis) + 1);
+            return fmt::format("{0} >= {1} && {0} <= {2}", first(axis), box.low[axis],
+                               box.high[axis] - length(axis) + 1);
         };
         std::vector<std::string> tests;
         for (int axis = 0; axis < stencil_.rank; ++axis) {
@@ -158,8 +177,10 @@ private:
             if (!box.meets(common)) continue;
             std::vector<std::string> meets;
             for (int axis = 0; axis < stencil_.rank; ++axis) {
-                const std::string here = fmt::format("{0} > {1} && {0} <= {2}", first(axis), box.low[axis] - length(axis), box.high[axis]);
-                meets.push_back(stencil_.wraps[axis] ? fmt::format("(({}) || !({}))", here, lies_in(stencil_.cells, axis)) : here);
+                const std::string here =
+                    fmt::format("{0} > {1} && {0} <= {2}", first(axis), box.low[axis] - length(axis), box.high[axis]);
+                meets.push_back(
+                    stencil_.wraps[axis] ? fmt::format("(({}) || !({}))", here, lies_in(stencil_.cells, axis)) : here);
             }
             tests.push_back("!" + all_of(meets));
         }
@@ -171,13 +192,17 @@ private:
         const Point& brick = shape_.brick;
         // NVRTC would give the pragma of a loop of one trip to a loop inside.
         if (volume(brick) > 1) code_.line("#pragma unroll");
-        code_.line(fmt::runtime(volume(brick) > 1 ? "for (int cgc_n = 0; cgc_n < {}; ++cgc_n) {{" : "if (const int cgc_n = 0; true) {{"), volume(brick));
-        code_.line("const int cgc_i = cgc_n % {}, cgc_j = cgc_n / {} % {}, cgc_k = cgc_n / {} + {};", brick[0], brick[0], brick[1],
-                   brick[0] * brick[1], plane);
+        code_.line(fmt::runtime(volume(brick) > 1 ? "for (int cgc_n = 0; cgc_n < {}; ++cgc_n) {{"
+                                                  : "if (const int cgc_n = 0; true) {{"),
+                   volume(brick));
+        code_.line("const int cgc_i = cgc_n % {}, cgc_j = cgc_n / {} % {}, cgc_k = cgc_n / {} + {};", brick[0],
+                   brick[0], brick[1], brick[0] * brick[1], plane);
         for (int axis = 0; axis < axis_count; ++axis) {
             const std::string cell = fmt::format("cgc_first{} + {}", axis, brick_names[axis]);
             code_.line("const int {} = {};", cell_names[axis],
-                       stencil_.wraps[axis] ? fmt::format("cgc_support::wrapped<{}, {}>({})", stencil_.cells.low[axis], stencil_.cells.extent(axis), cell) : cell);
+                       stencil_.wraps[axis] ? fmt::format("cgc_support::wrapped<{}, {}>({})", stencil_.cells.low[axis],
+                                                          stencil_.cells.extent(axis), cell)
+                                            : cell);
         }
     }
 
@@ -186,7 +211,8 @@ private:
         std::vector<std::string> tests;
         for (int axis = 0; axis < stencil_.rank; ++axis) {
             if (!is_whole_turn(cells, axis))
-                tests.push_back(fmt::format("cgc_support::within({}, {}, {})", cell_names[axis], cells.low[axis], cells.high[axis]));
+                tests.push_back(fmt::format("cgc_support::within({}, {}, {})", cell_names[axis], cells.low[axis],
+                                            cells.high[axis]));
         }
         return all_of(tests);
     }
@@ -197,7 +223,8 @@ private:
             const int64_t before = shape_.halo.before[axis];
             const std::string cell = fmt::format("cgc_first{} + {}", axis, brick_names[axis]);
             if (before + shape_.halo.after[axis] > 0 || is_streamed(axis))
-                tests.push_back(fmt::format("cgc_support::within({} - cgc_corner{}, {}, {})", cell, axis, before, before + shape_.own_cells(axis) - 1));
+                tests.push_back(fmt::format("cgc_support::within({} - cgc_corner{}, {}, {})", cell, axis, before,
+                                            before + shape_.own_cells(axis) - 1));
             if (stencil_.wraps[axis]) tests.push_back(fmt::format("{} <= {}", cell, stencil_.cells.high[axis]));
         }
         return all_of(tests);
@@ -207,7 +234,8 @@ private:
     void write_brick_address(uint32_t position, std::string_view home) {
         std::string address = fmt::format("{}{}", home, position);
         for (int axis = 0; axis < stencil_.rank; ++axis) {
-            if (!stencil_.wraps[axis]) address += fmt::format(" + cgc_first{} * {}l", axis, stencil_.fields[position].strides[axis]);
+            if (!stencil_.wraps[axis])
+                address += fmt::format(" + cgc_first{} * {}l", axis, stencil_.fields[position].strides[axis]);
         }
         code_.line("const auto cgc_at{} = cgc_support::once({});", position, address);
     }
@@ -215,7 +243,8 @@ private:
     std::string cell_address(uint32_t position) const {
         std::string address = fmt::format("cgc_at{}", position);
         for (int axis = 0; axis < stencil_.rank; ++axis)
-            address += fmt::format(" + {} * {}l", stencil_.wraps[axis] ? cell_names[axis] : brick_names[axis], stencil_.fields[position].strides[axis]);
+            address += fmt::format(" + {} * {}l", stencil_.wraps[axis] ? cell_names[axis] : brick_names[axis],
+                                   stencil_.fields[position].strides[axis]);
         return address;
     }
 
@@ -232,7 +261,8 @@ private:
             if (!is_inner) tests = {is_in(field.touched), "!" + is_in(field.dead)};
             // Its neighbours may be storing the other cells already.
             if (field.is_carried() && !shape_.halo.has_field[i]) tests.push_back(is_own());
-            code_.line("if ({0}) cgc_field{1}.load(cgc_i, cgc_j, cgc_k, {2});", all_of(tests), i, cell_address(i));
+            code_.line("if ({0}) cgc_field{1}.cgc_load_speculatively(cgc_i, cgc_j, cgc_k, {2});", all_of(tests), i,
+                       cell_address(i));
         }
         code_.line("}}");
         code_.line("}}");
@@ -245,11 +275,13 @@ private:
         code_.line("if ({}) {{", is_own());
         for (const uint32_t i : stored_) {
             const Field& field = stencil_.fields[i];
-            const std::string_view dead_matter = !field.is_read_later ? "false" : tiling_.is_alone ? "true" : "cgc_is_last";
+            const std::string_view dead_matter = !field.is_read_later ? "false"
+                                                 : tiling_.is_alone   ? "true"
+                                                                      : "cgc_is_last";
             const std::string is_dead = is_inner ? (field.dead.empty() ? "false" : "true") : is_in(field.dead);
             const std::string is_other = !field.is_carried() ? "false" : is_inner ? "true" : is_in(field.touched);
-            code_.line("if ({0} ? {1} : {2}) cgc_field{3}.store(cgc_i, cgc_j, cgc_k, {4});", is_dead,
-                       dead_matter, is_other, i, cell_address(i));
+            code_.line("if ({0} ? {1} : {2}) cgc_field{3}.store(cgc_i, cgc_j, cgc_k, {4});", is_dead, dead_matter,
+                       is_other, i, cell_address(i));
         }
         code_.line("}}");
         code_.line("}}");
@@ -257,7 +289,8 @@ private:
     }
 
     std::string slot_of_cell(uint32_t field, int64_t plane) const {
-        return fmt::format("cgc_shared{0} + cgc_field{0}.distance(cgc_i, cgc_j, {1})", field, streams_ ? fmt::to_string(plane) : "cgc_k");
+        return fmt::format("cgc_shared{0} + cgc_field{0}.distance(cgc_i, cgc_j, {1})", field,
+                           streams_ ? fmt::to_string(plane) : "cgc_k");
     }
 
     void move_pockets(const TileStep::Run& run, std::string_view verb) {
@@ -265,7 +298,8 @@ private:
         // The kernel takes the bytes for another type.
         constexpr std::string_view keep_order = R"(asm volatile("" ::: "memory");)";
         code_.add_line(keep_order);
-        for (const uint32_t field : run.pocketed) code_.line("cgc_field{0}.{1}(cgc_i, cgc_j, cgc_k, cgc_pocket{0});", field, verb);
+        for (const uint32_t field : run.pocketed)
+            code_.line("cgc_field{0}.{1}(cgc_i, cgc_j, cgc_k, cgc_pocket{0});", field, verb);
         code_.add_line(keep_order);
     }
 
@@ -295,8 +329,8 @@ private:
         if (!step.shares.empty()) {
             for_each_cell(step.plane);
             for (const auto& [field, plane, cells] : step.shares) {
-                code_.line("if ({:#x}ul >> cgc_n & 1) cgc_field{}.store(cgc_i, cgc_j, cgc_k + {}, {});", cells, field, plane,
-                           slot_of_cell(field, plane));
+                code_.line("if ({:#x}ul >> cgc_n & 1) cgc_field{}.store(cgc_i, cgc_j, cgc_k + {}, {});", cells, field,
+                           plane, slot_of_cell(field, plane));
             }
             code_.line("}}");
             code_.line("__syncthreads();");
@@ -315,7 +349,8 @@ private:
         // There is always a trip, so what it overwrites needs no first value.
         if (loops) code_.line("__builtin_assume(cgc_trips > 0);");
         if (loops) code_.line("#pragma unroll 1");
-        code_.add_line(loops ? "for (int cgc_trip = 0; cgc_trip < cgc_trips; ++cgc_trip) {" : "if (const int cgc_trip = 0; true) {");
+        code_.add_line(loops ? "for (int cgc_trip = 0; cgc_trip < cgc_trips; ++cgc_trip) {"
+                             : "if (const int cgc_trip = 0; true) {");
         for (const TileStep& step : is_inner ? layout_.inner : layout_.border) write_step(step, is_inner);
         code_.line("}}");
         write_stores(is_inner);

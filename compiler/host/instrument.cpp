@@ -77,6 +77,11 @@ bool releases(const Instruction& instruction) {
     return ordering == AtomicOrdering::Release || ordering == AtomicOrdering::AcquireRelease;
 }
 
+bool is_speculative(const Instruction& instruction) {
+    const llvm::DILocation* place = instruction.getDebugLoc().get();
+    return place && place->getScope()->getSubprogram()->getName() == "cgc_load_speculatively";
+}
+
 /// Whether the pointer is one of those that an entry is given, to the bytes of the kernel's arguments.
 bool is_argument_storage(const Value* origin) {
     const auto* load = llvm::dyn_cast_if_present<llvm::LoadInst>(origin);
@@ -145,6 +150,7 @@ void instrument(llvm::Module& module, bool checked) {
             for (Access& access : accesses_of(b, *instruction)) {
                 if (!restricted.empty() && !restricted.contains(access.address)) access.flags |= cpu::unrestricted;
                 if (releases(*instruction)) access.flags |= cpu::releasing;
+                if (is_speculative(*instruction)) access.flags |= cpu::speculative;
                 if (checked) check(b, access);
                 poll_after(*instruction, access);
             }

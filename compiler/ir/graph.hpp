@@ -1,8 +1,8 @@
 // The graph that the elaborator makes and the passes rewrite. A list of nodes always means what running them in
 // that order would mean; once it is scheduled, `dependencies` say which part of the order is needed.
 //
-// A node that holds several launches in one kernel is a *plan*: a tree of Sequence, Parallel, Loop and Conditional, or a
-// Tiling.
+// A node that holds several launches in one kernel is a *plan*: a tree of Sequence, Parallel, Loop and Conditional, or
+// a Tiling.
 //
 //     forall (i < n) t[i] = f(x[i]);          sequence block        each block, with its part of u in shared memory:
 //     forall (i < n) u[i] = t[i] * 2;           sequence thread       both launches, for its elements and a halo
@@ -255,7 +255,7 @@ struct Tiling {
     int64_t trips = 1;
     /// For each step and each of its varying arguments, the value on each trip.
     std::vector<std::vector<std::vector<Expr>>> values;
-    bool is_last = true;  ///< It also stores what the next trip would have overwritten.
+    bool is_last = true;   ///< It also stores what the next trip would have overwritten.
     bool is_alone = true;  ///< It makes all the trips.
 
     /// The same for all of a stencil's kernels, so that they have one text.
@@ -320,7 +320,7 @@ struct Settings {
     int level = 2;
     kernels::Target target;
     format::GpuDescription gpu;
-    uint32_t alignment = 16;  ///< That `bind` demands of arrays.
+    uint32_t alignment = 16;                ///< That `bind` demands of arrays.
     uint64_t most_tile_bytes = UINT64_MAX;  ///< For the second copies of one stencil's fields.
     bool is_ptx = false;                    ///< A later GPU may run it.
 };
@@ -339,7 +339,7 @@ struct Graph {
     Body body;
     const Sources* sources = nullptr;  ///< For the passes to name places in their reasons.
 
-    std::map<uint32_t, kernels::Unrolling> unrolling;  ///< By unit.
+    std::map<uint32_t, kernels::Unrolling> unrolling;             ///< By unit.
     std::map<std::pair<std::string, uint32_t>, BufferId> tokens;  ///< By what they stand for, and its number.
     /// The token that kernels write if their blocks wait for each other, and so must all be resident at once.
     std::optional<BufferId> multiprocessors;

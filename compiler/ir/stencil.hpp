@@ -16,6 +16,7 @@
 namespace cgc::ir {
 
 /// Part of a digit of a launch's domain: the digit is the sum of its coordinates, each times its weight.
+/// The digit after the domain's last is the trip of the kernel's loop over an axis.
 struct ThreadCoordinate {
     uint32_t digit = 0;
     int64_t weight = 1;
@@ -101,7 +102,9 @@ struct Part {
     Box cells;
     std::vector<Coordinate> coordinates;
     Routes routes;
-    std::set<uint32_t> idle_sites;   ///< Those that only other parts need.
+    /// Those that other parts need. One that is in `routes` too is a store, and counts only if it is to the part's
+    /// cell.
+    std::set<uint32_t> idle_sites;
     std::set<uint32_t> mixed_sites;  ///< Those of `routes` that may also lead to other memory.
     std::set<Read> reads;
     std::set<uint32_t> written_fields;
@@ -117,6 +120,7 @@ struct StencilStep {
     std::vector<Part> parts;  ///< None reads or writes what another writes.
     std::vector<ArgumentField> varying;
     std::set<uint32_t> tables;  ///< Of the kernel's Summary, that addresses may come from.
+    bool picks_trip = false;    ///< Each cell runs one trip of the kernel's loop over an axis.
 };
 
 struct Stencil {
@@ -151,9 +155,7 @@ struct TileShape {
     /// The axes below it are tiled.
     int stream_axis() const { return stream != 0 ? axis_count - 1 : axis_count; }
     int64_t own_cells(int axis) const {
-        return axis == stream_axis()
-                   ? stream
-                   : threads[axis] * brick[axis] - halo.before[axis] - halo.after[axis];
+        return axis == stream_axis() ? stream : threads[axis] * brick[axis] - halo.before[axis] - halo.after[axis];
     }
 };
 

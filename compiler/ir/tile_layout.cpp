@@ -9,8 +9,9 @@ TileStep::Run plan_run(const Part& part, bool is_inner) {
     const bool is_by_example = is_inner ? part.interior.has_value() : part.is_all_interior() || part.clamps;
     TileStep::Run run{&part, is_by_example, part.clamps && !is_inner};
     for (const auto& [site, reaches] : run.routes()) {
-        const bool is_constant = is_by_example ? !part.interior->sites_led_by_data.contains(site) : has_one_place(reaches);
-        if (is_constant && !run.is_mixed(site)) continue;
+        const bool is_constant =
+            is_by_example ? !part.interior->sites_led_by_data.contains(site) : has_one_place(reaches);
+        if (is_constant && !run.is_mixed(site) && (is_by_example || !part.idle_sites.contains(site))) continue;
         run.shared_sites.insert(site);
         for (const Reach& reach : reaches) {
             if (part.written_fields.contains(reach.field) && reach.offsets.contains(Box::at({})))
@@ -26,8 +27,7 @@ std::vector<TileStep> plan_runs(const Stencil& stencil, const TileShape& shape, 
         for (uint32_t position = 0; position < stencil.steps.size(); ++position) {
             TileStep& step = steps.emplace_back(position, trip);
             for (const Part& part : stencil.steps[position].parts) {
-                if (!is_inner || !stencil.is_minor(part))
-                    step.runs.push_back(plan_run(part, is_inner));
+                if (!is_inner || !stencil.is_minor(part)) step.runs.push_back(plan_run(part, is_inner));
             }
         }
     }
@@ -41,7 +41,8 @@ uint64_t cells_read_by_others(const TileShape& shape, const Box& offsets) {
         int64_t rest = cell;
         for (int axis = 0; axis < shape.stream_axis(); rest /= shape.brick[axis++]) {
             const int64_t at = rest % shape.brick[axis];
-            if (at - offsets.high[axis] < 0 || at - offsets.low[axis] >= shape.brick[axis]) cells |= uint64_t{1} << cell;
+            if (at - offsets.high[axis] < 0 || at - offsets.low[axis] >= shape.brick[axis])
+                cells |= uint64_t{1} << cell;
         }
     }
     return cells;
@@ -59,7 +60,8 @@ Wants wants_of(const TileShape& shape, const TileStep& step) {
                 const bool is_clamped = run.clamps && reach.offsets != Box::at({});
                 if (is_clamped) reach.offsets = reach.offsets.hull(Box::at({}));
                 if (run.pocketed.contains(reach.field) && reach.offsets == Box::at({})) continue;
-                const uint64_t cells = run.shared_sites.contains(site) || is_clamped ? all : cells_read_by_others(shape, reach.offsets);
+                const uint64_t cells =
+                    run.shared_sites.contains(site) || is_clamped ? all : cells_read_by_others(shape, reach.offsets);
                 const int64_t first = shape.stream != 0 ? reach.offsets.low[shape.stream_axis()] : 0;
                 const int64_t last = shape.stream != 0 ? reach.offsets.high[shape.stream_axis()] : 0;
                 for (int64_t plane = first; cells != 0 && plane <= last; ++plane) wants[{reach.field, plane}] |= cells;
@@ -178,7 +180,8 @@ TileLayout::TileLayout(const Stencil& stencil, const TileShape& shape)
         }
         const auto margin = [&](const Point& far) {
             int64_t cells = 0;
-            for (int axis = 0; axis < shape.stream_axis(); ++axis) cells += Point{1, row, sheet}[axis] * std::abs(far[axis]);
+            for (int axis = 0; axis < shape.stream_axis(); ++axis)
+                cells += Point{1, row, sheet}[axis] * std::abs(far[axis]);
             return cells;
         };
         const int64_t cell = stencil.fields[field].cell_bytes();

@@ -15,14 +15,16 @@ bool needs_second_copy(const Stencil& stencil, const TileShape& shape, uint32_t 
 struct TileStep {
     struct Run {
         const Part* part = nullptr;
-        bool is_by_example = false;  ///< Every cell runs the thread of the interior's example.
-        bool clamps = false;         ///< And then its neighbours are the nearest that exist.
+        bool is_by_example = false;       ///< Every cell runs the thread of the interior's example.
+        bool clamps = false;              ///< And then its neighbours are the nearest that exist.
         std::set<uint32_t> shared_sites;  ///< Their addresses aren't constants, so they can't lead to registers.
         /// Fields that it writes, and whose own cell one of those sites may reach. That cell is put in a *pocket*
         /// of shared memory, which no other thread uses, while the kernel runs for it.
         std::set<uint32_t> pocketed;
 
-        bool is_mixed(uint32_t site) const { return (is_by_example ? part->interior->mixed_sites : part->mixed_sites).contains(site); }
+        bool is_mixed(uint32_t site) const {
+            return (is_by_example ? part->interior->mixed_sites : part->mixed_sites).contains(site);
+        }
         const Routes& routes() const { return is_by_example ? part->interior->routes : part->routes; }
     };
     /// Cells that a thread copies from its brick to shared memory.

@@ -411,8 +411,12 @@ void Unit::copy_plainly(const Kernel& kernel, const std::string& why) {
     state_->outline.plainly_copied.insert(name);
 }
 
+bool Unit::can_pick_trip(const Line& line) const { return kernels::can_pick_trip(state_->outline, line); }
+
 std::string Unit::device_source(const Selection& selection) {
-    Roots roots{.drop_restrict = selection.drop_restrict, .unrolling = selection.unrolling};
+    Roots roots{.drop_restrict = selection.drop_restrict,
+                .unrolling = selection.unrolling,
+                .picked_loops = selection.picked_loops};
     for (const std::string& name : selection.variables) {
         const clang::VarDecl* variable = state_->variables.at(name);
         roots.used.push_back({variable});

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -69,8 +70,11 @@ struct UnitOptions {
     std::vector<std::string> definitions;  ///< "NAME" or "NAME=VALUE"
 };
 
-/// How many times to unroll `for` loops in copies, by file and line. It changes no results.
-using Unrolling = std::map<std::pair<std::string, uint32_t>, uint32_t>;
+/// A file, and a line in it.
+using Line = std::pair<std::string, uint32_t>;
+
+/// How many times to unroll `for` loops in copies. It changes no results.
+using Unrolling = std::map<Line, uint32_t>;
 
 /// What a module needs from a unit.
 struct Selection {
@@ -80,6 +84,7 @@ struct Selection {
     bool drop_restrict = false;          ///< From helpers too.
     std::vector<std::string> types;      ///< `Type::spelling`s that appended code uses, beyond the kernels' parameters.
     Unrolling unrolling;
+    std::set<Line> picked_loops;  ///< Those that make only one trip where the context names it.
 };
 
 /// Failures throw Rejection, located in the user's files. Answers are cached, so asking again is cheap.
@@ -116,6 +121,9 @@ public:
 
     /// From now on the copies of all kernels of this one's name keep their text, and call the original helpers.
     void copy_plainly(const Kernel& kernel, const std::string& why);
+
+    /// Whether the line's only loop is in a kernel's own text, and has the form `for (int k = …; …; k++)`.
+    bool can_pick_trip(const Line& line) const;
 
     /// Source for NVRTC and for Clang: what the selection reaches, preprocessed, with host code left out and
     /// `#line` marks. It includes only the toolkit's headers and, under Clang, the standard library's.

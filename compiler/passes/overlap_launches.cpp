@@ -56,8 +56,10 @@ void overlap_launches(Graph& graph) {
         }
         // So that a stencil's last kernel is the same as the others.
         for (size_t i = 1; i < body.nodes.size(); ++i) {
-            const auto *earlier = std::get_if<Tiling>(&body.nodes[i - 1].work), *own = std::get_if<Tiling>(&body.nodes[i].work);
-            if (earlier && own && earlier->stencil == own->stencil) body.nodes[i].releases_early |= body.nodes[i - 1].releases_early;
+            const auto *earlier = std::get_if<Tiling>(&body.nodes[i - 1].work),
+                       *own = std::get_if<Tiling>(&body.nodes[i].work);
+            if (earlier && own && earlier->stencil == own->stencil)
+                body.nodes[i].releases_early |= body.nodes[i - 1].releases_early;
         }
     });
 }

@@ -16,7 +16,7 @@ namespace {
 
 using namespace ir;
 
-constexpr size_t most_trips = 128, most_launches = 512, longest_cycle = 6;
+constexpr size_t most_trips = 128, most_launches = 512, longest_cycle = 6, most_instructions = 1200;
 /// Each unrolled loop has this many times the trips of the next.
 constexpr size_t ratio = 8;
 constexpr uint32_t most_operations = 2048;
@@ -37,7 +37,8 @@ Expr substitute(ExprPool& exprs, Expr value, const Values& values) {
     if (node.op == Op::add && inner.op == Op::add && !is_offset && exprs.as_integer(node.operands[1]) &&
         exprs.as_integer(inner.operands[1]))
         node.operands = {inner.operands[0], exprs.binary(Op::add, inner.operands[1], node.operands[1])};
-    return is_offset ? exprs.offset(node.operands[0], exprs.convert(node.operands[1], ScalarType::i64)) : exprs.rebuild(node);
+    return is_offset ? exprs.offset(node.operands[0], exprs.convert(node.operands[1], ScalarType::i64))
+                     : exprs.rebuild(node);
 }
 
 class LoopUnroller {
@@ -48,20 +49,50 @@ public:
 
     void run() {
         if (!is_counted()) return;
-        const Values start = after(before(), {});
-        const size_t cycle = find_cycle(start), launches = body().nodes.size() - 1;
+        cycle_ = find_cycle(after(before(), {}));
+        const size_t longest = std::min(most_trips, most_launches / (body().nodes.size() - 1));
+        const size_t affordable = affordable_trips();
+        // A resident loop makes a few trips sooner than another node could start.
+        resident_trip_ = plan::time_if_resident(graph_, std::span(nodes_).last(2));
+        const size_t shorter = resident_trip_ ? 0 : longest / ratio;
+        if (!try_lengths({longest, shorter}, affordable < longest) && affordable < longest)
+            try_lengths({affordable}, false);
+    }
+
+private:
+    /// Outside a tile, copies whose arguments differ are each compiled.
+    size_t affordable_trips() const {
+        size_t instructions = 0;
+        bool varies = false;
+        for_each_launch(nodes_.back(), [&](const Launch& launch) {
+            instructions += graph_.kernels[launch.kernel].summary->instructions;
+            for (const Argument& argument : launch.arguments) {
+                for (const Argument::Field& field : argument.fields) {
+                    for (const Assign::Store& store : step().stores) {
+                        const Expr slot = exprs_.load(store.pointer, exprs_.type(store.value));
+                        varies |=
+                            !fixed_.contains(slot) && std::ranges::count(exprs_.find(field.value, Op::load), slot) != 0;
+                    }
+                }
+            }
+        });
+        return varies ? std::min(most_trips / ratio, most_instructions / (instructions + 1)) : most_trips;
+    }
+
+    /// Whether it put loops of about these lengths before the old one.
+    bool try_lengths(std::initializer_list<size_t> wanted_lengths, bool needs_tiles) {
         std::vector<size_t> lengths;
         std::optional<uint64_t> left = loop().trip_count;
-        const size_t longest = std::min(most_trips, most_launches / launches);
-        for (const size_t wanted : {longest, longest / ratio}) {
-            const size_t length = wanted / cycle * cycle;
+        for (const size_t wanted : wanted_lengths) {
+            const size_t length = wanted / cycle_ * cycle_;
             if (length < 2 || (left && *left < length)) continue;
             if (left) *left %= length;
             lengths.push_back(length);
         }
 
-        const size_t buffers = graph_.buffers.size();
-        const BufferId flag = buffers;
+        if (lengths.empty()) return false;
+
+        const BufferId flag = graph_.buffers.size();
         graph_.buffers.push_back({.name = "whether the loop goes on", .kind = BufferKind::slot, .bytes = 1});
         goes_on_ = exprs_.load(exprs_.address(flag), ScalarType::boolean);
         std::vector<Node> result{nodes_.end()[-2]};
@@ -77,12 +108,13 @@ public:
                 result.push_back(deciding(decision));
             }
             result.push_back(unrolled(length, decision));
-            if (left) std::get<Conditional>(result.back().work).trip_count = std::exchange(*left, *left % length) / length;
+            if (left)
+                std::get<Conditional>(result.back().work).trip_count = std::exchange(*left, *left % length) / length;
         }
-        if (lengths.empty() || is_too_complex_) return;
+        if (is_too_complex_) return false;
         if (left != 0) result.push_back(deciding({loop().condition, goes_on_}));
         analyse_new_nodes(graph_, result);
-        if (!gains(result, lengths.front())) return;
+        if (!tile(result) && (needs_tiles || !beats_resident(result[1], lengths.front()))) return false;
 
         ++graph_.statistics["counted loops unrolled"];
         if (left != 0) {
@@ -91,9 +123,9 @@ public:
         }
         nodes_.resize(nodes_.size() - 2);
         std::ranges::move(result, std::back_inserter(nodes_));
+        return true;
     }
 
-private:
     Conditional& loop() const { return std::get<Conditional>(nodes_.back().work); }
     const Body& body() const { return loop().bodies.front(); }
     const Assign& before() const { return std::get<Assign>(nodes_.end()[-2].work); }
@@ -123,7 +155,8 @@ private:
             !nodes_.back().origin.after.empty() || !std::all_of(inner.begin(), inner.end() - 1, is_plain_launch) ||
             std::ranges::any_of(graph_.buffers, is_pinned))
             return false;
-        bool uses_only_slots = std::ranges::all_of(step().stores, [&](const auto& store) { return is_slot(store.pointer); });
+        bool uses_only_slots =
+            std::ranges::all_of(step().stores, [&](const auto& store) { return is_slot(store.pointer); });
         for_each_operand(inner.back(), [&](Expr operand) {
             for (const Expr load : exprs_.find(operand, Op::load)) uses_only_slots &= is_slot(exprs_[load].operands[0]);
         });
@@ -166,7 +199,8 @@ private:
     /// Whether `length` trips all run, if `first` says whether the first does.
     Expr all_run(size_t length, Values values, Expr first) {
         std::vector<Expr> tests{first};
-        for (; tests.size() < length; values = after(step(), values)) tests.push_back(bounded(step().decisions[0].value, values));
+        for (; tests.size() < length; values = after(step(), values))
+            tests.push_back(bounded(step().decisions[0].value, values));
         // As a tree, so that the code isn't nested deeply.
         for (size_t i = 0; i + 1 < tests.size(); i += 2) tests.push_back(exprs_.logical_and(tests[i], tests[i + 1]));
         return tests.back();
@@ -188,22 +222,25 @@ private:
         Expr again;
         for (size_t trip = 0; trip < length; ++trip) {
             for (auto launch = body().nodes.begin(); launch + 1 != body().nodes.end(); ++launch)
-                for_each_operand(copy.nodes.emplace_back(*launch), [&](Expr& operand) { operand = bounded(operand, values); });
+                for_each_operand(copy.nodes.emplace_back(*launch),
+                                 [&](Expr& operand) { operand = bounded(operand, values); });
             again = bounded(step().decisions[0].value, values);
             values = after(step(), values);
         }
         Assign end{{{exprs_[goes_on_].operands[0], again}}, {{decision.condition, all_run(length, values, again)}}};
         for (const auto& [slot, value] : values) {
-            if (exprs_[slot].op == Op::load && !fixed_.contains(slot)) end.stores.push_back({exprs_[slot].operands[0], value});
+            if (exprs_[slot].op == Op::load && !fixed_.contains(slot))
+                end.stores.push_back({exprs_[slot].operands[0], value});
         }
         copy.nodes.push_back({std::move(end), body().nodes.back().origin});
-        Conditional result{.condition = decision.condition, .is_loop = true, .steps_a_trip = static_cast<uint32_t>(length)};
+        Conditional result{
+            .condition = decision.condition, .is_loop = true, .steps_a_trip = static_cast<uint32_t>(length)};
         result.bodies.push_back(std::move(copy));
         return {std::move(result), nodes_.back().origin};
     }
 
-    /// Tiles the new loops, and says whether they beat what the old one would become.
-    bool gains(std::vector<Node>& result, size_t length) {
+    /// Whether any of the new loops has tiles.
+    bool tile(std::vector<Node>& result) {
         bool has_tiles = false;
         for (Node& node : result) {
             auto* unrolled = std::get_if<Conditional>(&node.work);
@@ -211,8 +248,11 @@ private:
             has_tiles |= plan::tile_stencils(graph_, unrolled->bodies.front());
             refresh_conditional(graph_, node);
         }
-        const std::optional<double> resident = plan::time_if_resident(graph_, std::span(nodes_).last(2));
-        return has_tiles || !resident || plan::time_as_node(graph_, result[1]) < *resident * static_cast<double>(length);
+        return has_tiles;
+    }
+
+    bool beats_resident(const Node& unrolled, size_t length) const {
+        return !resident_trip_ || plan::time_as_node(graph_, unrolled) < *resident_trip_ * static_cast<double>(length);
     }
 
     Graph& graph_;
@@ -220,6 +260,8 @@ private:
     std::vector<Node>& nodes_;
     BodyId& last_body_;
     Values fixed_;
+    size_t cycle_ = 1;
+    std::optional<double> resident_trip_;  ///< Its time, if the old loop is to be resident.
     Expr goes_on_;
     bool is_too_complex_ = false;
 };

@@ -38,9 +38,10 @@ public:
         if (graph_.tile_spills >= most_spills) return false;
         std::map<std::vector<uint32_t>, size_t> numbers;
         for (size_t node = 0; node < nodes_.size(); ++node) {
-            const bool may_join = analysis::may_be_stencil_step(graph_, nodes_[node]) &&
-                                  can_be_wrapped(graph_, launch(node));
-            kinds_.push_back(may_join ? numbers.try_emplace(kind_of(launch(node)), numbers.size() + 1).first->second : 0);
+            const bool may_join =
+                analysis::may_be_stencil_step(graph_, nodes_[node]) && can_be_wrapped(graph_, launch(node));
+            kinds_.push_back(may_join ? numbers.try_emplace(kind_of(launch(node)), numbers.size() + 1).first->second
+                                      : 0);
             for (const Effect& effect : nodes_[node].effects) {
                 if (!effect.writes) last_reader_[effect.buffer] = node;
             }
@@ -71,18 +72,22 @@ private:
         std::vector<uint32_t> kind{launch.kernel, launch.block[0], launch.block[1], launch.block[2]};
         const Domain& domain = *launch.footprint->domain;
         for (const Expr blocks : domain.grid) kind.push_back(blocks.id);
+        for (const Wide trips : launch.footprint->trips) kind.push_back(static_cast<uint32_t>(trips));
         for (const Domain::Digit& digit : domain.digits)
-            kind.insert(kind.end(), {static_cast<uint32_t>(digit.kind), static_cast<uint32_t>(digit.axis), digit.extent.id});
+            kind.insert(kind.end(),
+                        {static_cast<uint32_t>(digit.kind), static_cast<uint32_t>(digit.axis), digit.extent.id});
         for (const Argument& argument : launch.arguments) {
             for (const auto& [offset, value] : argument.fields) {
                 const std::optional<BufferOffset> place = graph_.exprs.split(value);
-                const bool may_hide_buffer = !place && (graph_.exprs.has(value, Op::address) && format::size_of(graph_.exprs.type(value)) == 8);
+                const bool may_hide_buffer =
+                    !place && (graph_.exprs.has(value, Op::address) && format::size_of(graph_.exprs.type(value)) == 8);
                 kind.insert(kind.end(), {offset, place ? place->buffer + 1 : 0, may_hide_buffer ? value.id : 0});
             }
         }
         for (const Touch& touch : launch.footprint->touches) {
             const auto& accesses = graph_.kernels[launch.kernel].summary->accesses;
-            if (touch.access->writes) kind.insert(kind.end(), {static_cast<uint32_t>(touch.access - accesses.data()), *touch.buffer});
+            if (touch.access->writes)
+                kind.insert(kind.end(), {static_cast<uint32_t>(touch.access - accesses.data()), *touch.buffer});
         }
         return kind;
     }
@@ -90,8 +95,8 @@ private:
     /// Gives the node after those that it dealt with.
     size_t plan_loop(size_t first) {
         Run longest{first, 1, 1};
-        for (size_t length = 1; length <= longest_trip && first + length < nodes_.size() && kinds_[first + length - 1] != 0;
-             ++length) {
+        for (size_t length = 1;
+             length <= longest_trip && first + length < nodes_.size() && kinds_[first + length - 1] != 0; ++length) {
             size_t end = first + length;
             while (end < nodes_.size() && kinds_[end] == kinds_[end - length]) ++end;
             const Run run{first, length, (end - first) / length};
@@ -132,7 +137,8 @@ private:
         for (uint32_t argument = 0; argument < step.launch->arguments.size(); ++argument) {
             for (const auto& [offset, value] : step.launch->arguments[argument].fields) {
                 const std::vector<Expr> values = values_of(run, position, {argument, offset});
-                if (std::ranges::count(values, value) != std::ssize(values)) step.varying.emplace_back(argument, offset);
+                if (std::ranges::count(values, value) != std::ssize(values))
+                    step.varying.emplace_back(argument, offset);
             }
         }
         for (size_t node = run.first + position; node < run.end(); node += run.length) {
@@ -173,8 +179,8 @@ private:
     void note_later_reads(Stencil& stencil, size_t end) {
         for (Field& field : stencil.fields) {
             const Buffer& buffer = graph_.buffers[field.buffer];
-            field.is_read_later =
-                buffer.kind != BufferKind::temporary || buffer.home != body_.id || last_reader_[field.buffer] >= end;
+            field.is_read_later = buffer.kind != BufferKind::temporary || buffer.escapes || buffer.home != body_.id ||
+                                  last_reader_[field.buffer] >= end;
         }
     }
 
@@ -188,6 +194,7 @@ private:
             copy.kind = BufferKind::temporary;
             copy.home = body_.id;
             copy.version_of = id;
+            copy.escapes = false;
             graph_.buffers.push_back(std::move(copy));
         }
         std::vector<Node> kernels;
@@ -214,13 +221,15 @@ private:
         for (size_t step = 0; step < run.length; ++step) {
             Node& own = tiling.steps.emplace_back(nodes_[run.first + step]);
             std::get<Launch>(own.work).variation = Variation::none;
-            for (size_t node = run.first + step; node < run.end(); node += run.length) add_new(own.effects, nodes_[node].effects);
+            for (size_t node = run.first + step; node < run.end(); node += run.length)
+                add_new(own.effects, nodes_[node].effects);
             std::erase_if(own.effects, [&](const Effect& effect) {
                 return std::ranges::count(stencil.fields, effect.buffer, &Field::buffer) != 0;
             });
             normalise(own.effects);
             auto& values = tiling.values.emplace_back();
-            for (const ArgumentField& field : stencil.steps[step].varying) values.push_back(values_of(run, step, field));
+            for (const ArgumentField& field : stencil.steps[step].varying)
+                values.push_back(values_of(run, step, field));
         }
         std::vector<Effect> effects;
         for (uint32_t i = 0; i < stencil.fields.size(); ++i) {

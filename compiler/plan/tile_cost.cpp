@@ -1,6 +1,6 @@
+// The factors here are fitted to timings, on an H100, of 1,100 shapes for nine stencils at up to three sizes. The shape
+// that they choose is on average a tenth slower than the best.
 #include "compiler/plan/tile_cost.hpp"
-
-#include <fmt/format.h>
 
 #include <bit>
 #include <cmath>
@@ -17,7 +17,17 @@ constexpr double described_a_cycle = 153, instructions_a_cycle = 128, shared_wor
 /// Of a kernel's unoptimised instructions, those that are left with its indices not constants.
 constexpr double share_of_indexing = 0.25;
 constexpr double instructions_to_decode = 14, instructions_to_guard = 2;
-constexpr double cache_speed_up = 1.6;
+/// Multiplies and adds fuse, and conversions of constants fold.
+constexpr double share_issued = 0.69;
+/// At the edge, branches keep neighbouring cells from sharing work.
+constexpr double border_slow_down = 1.7;
+/// For each word that a thread holds of each plane: moving it along, loading it and storing it.
+constexpr double instructions_to_stream = 11;
+constexpr double cycles_a_barrier = 38, cycles_an_instruction = 1.7, cycles_an_instruction_untiled = 5;
+/// Against the bandwidth of a streaming kernel.
+constexpr double speed_in_cache = 1.6, speed_in_memory = 0.87, speed_of_overlap = 2.75;
+/// A thread's cells side by side are loaded one at a time, so each takes this much of another pass over its lines.
+constexpr double passes_a_column = 0.84;
 
 double real(int64_t value) { return static_cast<double>(value); }
 double words_of(const Field& field) { return std::ceil(real(field.cell_bytes()) / 4); }
@@ -49,11 +59,19 @@ double words_from_neighbours(const Stencil& stencil, const TileShape& shape, con
 
 }  // namespace
 
-const KernelRef& TileCost::kernel(size_t step) const { return graph_.kernels[std::get<Launch>(steps_[step].work).kernel]; }
+const KernelRef& TileCost::kernel(size_t step) const {
+    return graph_.kernels[std::get<Launch>(steps_[step].work).kernel];
+}
 
 double TileCost::bandwidth(double bytes_in_use) const {
-    const bool fits = bytes_in_use < static_cast<double>(usable_cache_bytes(graph_));
-    return graph_.settings.gpu.bytes_per_microsecond * (fits ? cache_speed_up : 1);
+    const auto usable = static_cast<double>(usable_cache_bytes(graph_));
+    const double missed = std::clamp((bytes_in_use - usable) / (2 * usable), 0.0, 1.0);
+    return graph_.settings.gpu.bytes_per_microsecond * std::lerp(speed_in_cache, speed_in_memory, missed);
+}
+
+double TileCost::cycles_a_microsecond() const {
+    const format::GpuDescription& gpu = graph_.settings.gpu;
+    return gpu.instructions_per_microsecond / real(gpu.multiprocessors) / described_a_cycle;
 }
 
 double TileCost::time_untiled() const {
@@ -70,8 +88,9 @@ double TileCost::time_untiled() const {
             for (const auto& [field, own] : *fields) bytes += own;
         }
         const double arithmetic = instructions / gpu.instructions_per_microsecond;
-        if (getenv("CGC_TILE_LOG")) fmt::print(stderr, "UNT {} {} {} {} {}\n", bytes, instructions, in_use, stencil_.input_bytes, stencil_.cells.volume()); // TEMP
-        total += gpu.latency.node + std::max(bytes / bandwidth(in_use), arithmetic);
+        const double one_thread =
+            instructions / real(stencil_.cells.volume()) * cycles_an_instruction_untiled / cycles_a_microsecond();
+        total += gpu.latency.node + one_thread + std::max(bytes / bandwidth(in_use), arithmetic);
         in_one_block += gpu.latency.block_barrier + gpu.latency.round / 2 + arithmetic * real(gpu.multiprocessors);
         read.clear();
         written.clear();
@@ -165,6 +184,9 @@ TileCost::Path TileCost::path(const TileShape& shape, const std::vector<TileStep
             path.shared_words += part_of_cells * (cells * decoded + words_from_neighbours(stencil_, shape, run));
         }
     }
+    path.instructions *= share_issued;
+    if (shape.stream != 0) path.instructions += instructions_to_stream * cells * words_held();
+    if (!is_inner) path.instructions *= border_slow_down;
     return path;
 }
 
@@ -173,44 +195,56 @@ TileCost::Paths TileCost::paths(const TileShape& shape, const TileLayout& layout
             layout.held_planes - 1 - layout.finished_plane};
 }
 
-double TileCost::time_in_tiles(const TileShape& shape, const Paths& paths, int64_t kernels, int64_t trips) const {
-    const format::GpuDescription& gpu = graph_.settings.gpu;
-    const double multiprocessors = real(gpu.multiprocessors), threads = real(volume(shape.threads));
-    const double cycles_a_microsecond = gpu.instructions_per_microsecond / multiprocessors / described_a_cycle;
-    const Point counts = tile_counts(stencil_, shape);
-    const double tiles = real(volume(counts));
-    double inner_part = 1, cells = real(volume(shape.threads) * volume(shape.brick));
-    for (int axis = 0; axis < std::min(stencil_.rank, shape.stream_axis()); ++axis)
-        inner_part *= stencil_.wraps[axis] ? 1 : std::max(0.0, 1 - 2.2 / real(counts[axis]));
-    const double rounds = shape.stream != 0 ? real(shape.stream + shape.halo.before[shape.stream_axis()] + paths.planes_ahead) : real(trips) / real(kernels);
-    if (shape.stream != 0) cells *= real(shape.stream + shape.halo.before[shape.stream_axis()] + shape.halo.after[shape.stream_axis()]);
-
-    double loaded = 0, stored = 0, in_use = real(stencil_.input_bytes), words_loaded = 0, words_stored = 0;
+double TileCost::time_for_traffic(const TileShape& shape, int64_t kernels) const {
+    auto loaded = real(stencil_.input_bytes), in_use = loaded;
+    double stored = 0;
     for (uint32_t i = 0; i < stencil_.fields.size(); ++i) {
         const Field& field = stencil_.fields[i];
         const double live = bytes_of(field, field.touched) - bytes_of(field, field.dead);
         loaded += live;
-        stored += (field.is_carried() ? live : 0) + (field.is_read_later ? bytes_of(field, field.dead) / real(kernels) : 0);
+        stored +=
+            (field.is_carried() ? live : 0) + (field.is_read_later ? bytes_of(field, field.dead) / real(kernels) : 0);
         in_use += live * (needs_second_copy(stencil_, shape, i) ? 2 : 1);
-        if (field.dead.empty()) words_loaded += words_of(field);
-        if (field.dead.empty() || (kernels == 1 && field.is_read_later)) words_stored += words_of(field);
     }
-    const double overlap = tiles * cells / real(stencil_.cells.volume());
-    const double inputs = real(stencil_.input_bytes);
-    const double memory = (loaded + stored + inputs) / bandwidth(in_use);
-    const double cache = ((loaded + inputs) * overlap + stored) * real(shape.brick[0] + 3) / 4 / bandwidth(0);
-    const auto throughput = [&](const Path& path) {
-        return rounds * threads * std::max((path.instructions + path.shared_words) / instructions_a_cycle, path.shared_words / shared_words_a_cycle) / cycles_a_microsecond;
+    // The cache serves the halos.
+    double overlap = real(volume(tile_counts(stencil_, shape))) / real(stencil_.cells.volume());
+    for (int axis = 0; axis < axis_count; ++axis)
+        overlap *= real(shape.halo.before[axis] + shape.own_cells(axis) + shape.halo.after[axis]);
+    const double through_cache = (loaded * overlap + stored) * (1 + passes_a_column * real(shape.brick[0] - 1));
+    return std::max((loaded + stored) / bandwidth(in_use),
+                    through_cache / (speed_of_overlap * graph_.settings.gpu.bytes_per_microsecond));
+}
+
+double TileCost::time_in_tiles(const TileShape& shape, const Paths& paths, int64_t kernels, int64_t trips) const {
+    const format::GpuDescription& gpu = graph_.settings.gpu;
+    const Point counts = tile_counts(stencil_, shape);
+    const double each = std::ceil(real(volume(counts)) / real(gpu.multiprocessors));
+    const double held = std::min<double>(each, shape.blocks_to_hold), waves = each / held;
+    double inner_part = 1;
+    for (int axis = 0; axis < std::min(stencil_.rank, shape.stream_axis()); ++axis)
+        inner_part *= stencil_.wraps[axis] ? 1 : std::max(0.0, 1 - 2.2 / real(counts[axis]));
+    const auto on_average = [&](const auto& cycles) {
+        return std::lerp(cycles(paths.border), cycles(paths.inner), inner_part);
     };
-    const double each = std::ceil(tiles / multiprocessors), held = std::min<double>(each, shape.blocks_to_hold);
-    const double waves = std::ceil(each / held);
-    const double arithmetic = each * (inner_part * throughput(paths.inner) + (1 - inner_part) * throughput(paths.border));
-    const Path& slowest = waves > 1 && inner_part > 0.5 ? paths.inner : paths.border;
-    const double chain = rounds * (60 * slowest.barriers + 2 * (slowest.instructions + slowest.shared_words)) / cycles_a_microsecond;
-    const double traffic = std::max(memory, cache);
-    const double compute = arithmetic + waves * chain / held;
-    debug = fmt::format("tr={} words={} ", paths.inner.barriers, words_held()) + fmt::format("tiles={} rounds={} held={} inner={} mem={} cache={} ii={} is={} ib={} bi={} bs={} bb={} wl={} ws={} overlap={} kernels={} loaded={} stored={} inputs={} inuse={}", tiles, rounds, held, inner_part, memory, cache, paths.inner.instructions, paths.inner.shared_words, paths.inner.barriers, paths.border.instructions, paths.border.shared_words, paths.border.barriers, words_loaded, words_stored, overlap, kernels, loaded, stored, inputs, in_use);
-    return real(kernels) * (gpu.latency.node + waves * gpu.latency.round + std::max(traffic, compute) + std::min(traffic, compute) / held);
+
+    // What a block takes of its multiprocessor, and what one of its threads waits for.
+    const auto busy = [&](const Path& path) {
+        return real(volume(shape.threads)) * std::max((path.instructions + path.shared_words) / instructions_a_cycle,
+                                                      path.shared_words / shared_words_a_cycle);
+    };
+    const auto serial = [&](const Path& path) {
+        return cycles_a_barrier * path.barriers + cycles_an_instruction * (path.instructions + path.shared_words);
+    };
+    const double rounds = shape.stream != 0
+                              ? real(shape.stream + shape.halo.before[shape.stream_axis()] + paths.planes_ahead)
+                              : real(trips) / real(kernels);
+    const double arithmetic = rounds / cycles_a_microsecond() *
+                              (each * on_average(busy) + serial(paths.border) + (waves - 1) * on_average(serial));
+    const double traffic = time_for_traffic(shape, kernels) + waves * gpu.latency.round;
+    // Only another block's arithmetic can hide a block's loads.
+    const double exposed = 0.22 + 0.67 / held;
+    return real(kernels) * (gpu.latency.node + 3 * gpu.latency.round + std::max(traffic, arithmetic) +
+                            exposed * std::min(traffic, arithmetic));
 }
 
 }  // namespace cgc::plan

@@ -30,12 +30,13 @@ public:
     uint32_t blocks_to_hold(const ir::TileShape& shape, const ir::TileLayout& layout) const;
     Paths paths(const ir::TileShape& shape, const ir::TileLayout& layout) const;
     double time_in_tiles(const ir::TileShape& shape, const Paths& paths, int64_t kernels, int64_t trips) const;
-    mutable std::string debug;
 
 private:
     const ir::KernelRef& kernel(size_t step) const;
     Path path(const ir::TileShape& shape, const std::vector<ir::TileStep>& steps, bool is_inner) const;
     double words_held() const;
+    double cycles_a_microsecond() const;
+    double time_for_traffic(const ir::TileShape& shape, int64_t kernels) const;
     double bandwidth(double bytes_in_use) const;
 
     const ir::Graph& graph_;

@@ -1,14 +1,7 @@
 #include "compiler/plan/tile_shapes.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
-#include <bit>
-#include <cmath>
-
 #include "compiler/analysis/stencil.hpp"
 #include "compiler/ir/tile_layout.hpp"
-#include "compiler/plan/cost.hpp"
 #include "compiler/plan/tile_cost.hpp"
 
 namespace cgc::plan {
@@ -16,7 +9,7 @@ namespace {
 
 using namespace ir;
 
-constexpr int64_t deepest = 64, deepest_stream = 4, most_tiles_along_y = 65535;
+constexpr int64_t deepest = 64, deepest_stream = 2, most_tiles_along_y = 65535, most_parameters = 400;
 /// Of LLVM IR, for all of a brick's cells. NVRTC takes seconds for this many.
 constexpr int64_t most_instructions = 16000;
 /// A kernel's loops are unrolled before most of their instructions fold away.
@@ -34,7 +27,8 @@ std::vector<TileShape> propose(int rank) {
                 for (const int64_t row : {32, 64, 128}) {
                     if (across * row > 128) continue;
                     shapes.push_back({{row, threads / row, 1}, {across, down, 1}, 1, {}, rank == 3 ? 1 : 0});
-                    for (int64_t deep = 2; rank == 3 && row == 32 && across <= 2 && across * down * deep <= 32; deep *= 2) {
+                    for (int64_t deep = 2; rank == 3 && row == 32 && across <= 2 && across * down * deep <= 32;
+                         deep *= 2) {
                         for (int64_t layers = 1; layers * row * 4 <= threads; layers *= 2)
                             shapes.push_back({{row, threads / row / layers, layers}, {across, down, deep}});
                     }
@@ -59,8 +53,10 @@ public:
         : graph_(graph), stencil_(stencil), cost_(graph, stencil, steps), trips_(trips) {
         for (size_t step = 0; step < steps.size(); ++step) {
             const KernelRef& kernel = graph.kernels[std::get<Launch>(steps[step].work).kernel];
+            varying_ += std::ssize(stencil.steps[step].varying);
             for (const Part& part : stencil.steps[step].parts)
-                instructions_ += kernel.summary->instructions + static_cast<int64_t>(unrolled_per_remaining * part.instructions);
+                instructions_ +=
+                    kernel.summary->instructions + static_cast<int64_t>(unrolled_per_remaining * part.instructions);
         }
     }
 
@@ -76,7 +72,8 @@ public:
         untiled_ = cost_.time_untiled();
         for (TileShape& shape : propose(stencil_.rank)) {
             if (shape.stream == 0) {
-                try_depths(shape, TileLayout(stencil_, shape), 1, deepest);
+                try_depths(shape, TileLayout(stencil_, shape), 1,
+                           std::clamp<int64_t>(most_parameters / (varying_ + 1), 1, deepest));
                 continue;
             }
             for (int64_t depth = 1; depth <= std::min(deepest_stream, trips_); ++depth) {
@@ -84,7 +81,6 @@ public:
                 try_depths(shape, TileLayout(stencil_, shape), depth, depth);
             }
         }
-        if (getenv("CGC_TILE")) return best_;
         return best_ && best_->time * least_gain < untiled_ * static_cast<double>(trips_) ? best_ : std::nullopt;
     }
 
@@ -139,9 +135,6 @@ private:
         if (std::max(tiles[1], tiles[2]) > most_tiles_along_y) return;
         choice.time = cost_.time_in_tiles(choice.shape, paths, choice.kernels, choice.trips) +
                       untiled_ * static_cast<double>(trips_ - choice.trips);
-        const std::string key = fmt::format("{},{},{},{},{}", fmt::join(choice.shape.threads, ","), fmt::join(choice.shape.brick, ","), choice.shape.depth, choice.shape.stream, choice.shape.blocks_to_hold);
-        if (getenv("CGC_TILE_LOG")) fmt::print(stderr, "TILE {} {} {} {}\n", key, choice.time, untiled_ * trips_, cost_.debug);
-        if (getenv("CGC_TILE") && key != getenv("CGC_TILE")) return;
         if (!best_ || choice.time < best_->time) best_ = std::move(choice);
     }
 
@@ -150,7 +143,8 @@ private:
     const TileCost cost_;
     int64_t trips_;
     int64_t instructions_ = 0;
-    double untiled_ = 0;  ///< One trip.
+    int64_t varying_ = 0;  ///< Arguments, each of which needs a parameter for each trip.
+    double untiled_ = 0;   ///< One trip.
     std::vector<TileHalo> halos_;
     std::optional<TileHalo> halo_of_all_;  ///< For one kernel that makes all the trips.
     std::optional<TileChoice> best_;

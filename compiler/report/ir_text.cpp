@@ -146,7 +146,8 @@ private:
             return fmt::to_string(fmt::join(point.begin(), point.begin() + tiling.stencil->rank, "x"));
         };
         return fmt::format("tiling trips={} brick={} halo={},{}{}", tiling.trips, along_axes(shape.brick),
-                           along_axes(shape.halo.before), along_axes(shape.halo.after), unless("stream", shape.stream, 0));
+                           along_axes(shape.halo.before), along_axes(shape.halo.after),
+                           unless("stream", shape.stream, 0));
     }
     static std::string head(const Node&, const Barrier&) { return "barrier"; }
 

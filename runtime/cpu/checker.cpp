@@ -272,8 +272,8 @@ void Checker::check_initialised(Region& region, ThreadId thread, const Access& a
     const uint64_t offset = access.address - region.begin;
     const auto first = region.written.begin() + offset;
     // One written byte is enough, since copies of structs take in their padding.
-    const bool unwritten =
-        (access.flags & reading) && std::find(first, first + access.bytes, true) == first + access.bytes;
+    const bool unwritten = (access.flags & (reading | speculative)) == reading &&
+                           std::find(first, first + access.bytes, true) == first + access.bytes;
     if (unwritten && !region.lost.empty() && region.lost[offset]) {
         report_assumption(thread, access.site,
                           fmt::format("'{}' is dead once another buffer has its memory", region.name));

@@ -74,7 +74,8 @@ std::string stamp(const std::string& path) {
 std::string entry_name(const format::Request& request, const Roots& roots, const std::string& source) {
     // Binding every member makes a new one a compile error here, until it is in the key.
     const auto& [path, text, first_line, values, graph, include_directories, definitions, architectures, gpu, level,
-                 alignment, fmad, fast_math, line_info, source_only, colour, report, after_pass, checked, tile_memory] = request;
+                 alignment, fmad, fast_math, line_info, source_only, colour, report, after_pass, checked, tile_memory] =
+        request;
     json key = json::array({std::filesystem::path(path).filename().string(),
                             text.has_value(),
                             source,
@@ -94,7 +95,7 @@ std::string entry_name(const format::Request& request, const Roots& roots, const
                             report,
                             after_pass,
                             checked,
- tile_memory,
+                            tile_memory,
                             compiler_path,
                             stamp(compiler_path)});
     if (gpu) key.push_back(json::array({gpu->name, format::figures_of(*gpu)}));

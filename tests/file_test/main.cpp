@@ -45,6 +45,8 @@ void apply_option(const std::string& option, format::Request& request) {
         request.fast_math = true;
     } else if (name == "--align") {
         request.alignment = std::stoi(value);
+    } else if (name == "--tile-memory") {
+        request.tile_memory = std::stoull(value);
     } else if (name == "--gpu") {
         request.gpu = tiny_gpus().at(value);
     } else if (name == "--after") {

@@ -25,6 +25,15 @@ inline std::map<std::string, format::GpuDescription> tiny_gpus() {
         gpu.multiprocessors = name == "tiny_grid" ? 3 : 1;
         gpu.cache_bytes = 32 << 10;
     }
+    // Stencils are tiled deeply on the first of these, and in large tiles or streams on the second.
+    gpus["slow_nodes"] = {.multiprocessors = 4, .latency = preferring("node").latency};
+    gpus["slow_nodes"].latency.node = 30;
+    gpus["slow_memory"] = {.multiprocessors = 2,
+                           .shared_bytes_per_multiprocessor = 48 << 10,
+                           .cache_bytes = 4 << 10,
+                           .bytes_per_microsecond = 10000,
+                           .latency = preferring("node").latency};
+    gpus["slow_memory"].latency.block_barrier = 1e6;
     return gpus;
 }
 

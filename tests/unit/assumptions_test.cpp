@@ -134,3 +134,15 @@ graph argument(out int x[4], out int y[4]) { forall (i < 4) x[i] = i + 1; neighb
         CHECK_THAT(finished.out, ContainsSubstring("{0, 1, 2, 3}"));
     }
 }
+
+TEST_CASE("a subscript in a tile stays as near its cell as the halo allows for", "[assumptions]") {
+    format::Image image = checked(R"(
+kernel slide(const int* a, int* b) { int i = blockIdx.x * 256 + threadIdx.x; if (i > 3) b[i] = a[i - 1]; }
+graph g(inout int a[4096], inout int b[4096]) {
+    for (int s = 0; s < 4; s++) { slide<<<16, 256>>>(a, b); slide<<<16, 256>>>(b, a); }
+})",
+                                  test::tiny_gpus().at("slow_nodes"));
+    CHECK(fault_in(image).empty());
+    rewrite(image, R"(a\[i - 1\])", "a[i - 2]");
+    CHECK_THAT(fault_in(image), ContainsSubstring("stays near its thread's cell"));
+}

@@ -184,7 +184,7 @@ private:
                     summary_.escapes.push_back(*bytes);
                 else
                     touch(call, copy->getRawSource(),
-                      {.size = size, .reads = true, .is_plain = is_plain, .is_used = is_used});
+                          {.size = size, .reads = true, .is_plain = is_plain, .is_used = is_used});
             }
             touch(call, bulk->getRawDest(), {.size = size, .writes = true, .is_plain = is_plain});
             return;
@@ -414,13 +414,18 @@ private:
         const auto* branch = dyn_cast<llvm::BranchInst>(header->getTerminator());
         const auto* test = branch ? dyn_cast<llvm::ICmpInst>(branch->getCondition()) : nullptr;
         const Term induction = summary_.terms[terms_.term(&counter)];
-        if (!test || induction.op != TermOp::induction || !grid_only_moves(counter, loop)) return;
+        if (!test || induction.op != TermOp::induction) return;
 
         const llvm::Value* tested = test->getOperand(0);
         if (isa<llvm::SExtInst, llvm::ZExtInst>(tested)) tested = llvm::cast<Instruction>(tested)->getOperand(0);
         const bool counts_up = llvm::ICmpInst::isLT(test->getPredicate()) || llvm::ICmpInst::isLE(test->getPredicate());
-        if (tested == &counter && counts_up && loop.isLoopInvariant(test->getOperand(1)) &&
-            loop.contains(branch->getSuccessor(0))) {
+        if (tested != &counter || !counts_up || !loop.isLoopInvariant(test->getOperand(1)) ||
+            !loop.contains(branch->getSuccessor(0)))
+            return;
+        if (induction.bits >= 32)
+            summary_.axis_loop =
+                std::ranges::find(summary_.loops, induction.value, &Loop::number) - summary_.loops.begin();
+        if (grid_only_moves(counter, loop)) {
             summary_.stride_loop =
                 StrideLoop{induction.operands[0], induction.operands[1], terms_.term(&counter), terms_.term(test)};
         }

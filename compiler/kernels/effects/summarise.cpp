@@ -272,6 +272,9 @@ std::vector<Summary> summarise(Unit& unit, const std::vector<const Kernel*>& ker
     summaries.reserve(kernels.size());
     for (size_t k = 0; k < kernels.size(); ++k) {
         summaries.push_back(read_function(probe(*module, k), names));
+        std::optional<size_t>& loop = summaries.back().axis_loop;
+        const CodePosition where = loop ? summaries.back().loops[*loop].where : CodePosition{};
+        if (loop && !unit.can_pick_trip({where.file, where.position.line})) loop.reset();
         summaries.back().difference = probe(*module, k).getFnAttribute(code_difference).getValueAsString();
     }
     return summaries;

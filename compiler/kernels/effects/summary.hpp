@@ -177,6 +177,8 @@ struct Summary {
     std::vector<TermId> other_effects;
     std::vector<Fork> forks;
     std::optional<StrideLoop> stride_loop;
+    /// In `loops`: one like a StrideLoop that counts by one, and of which a tile can pick a single trip.
+    std::optional<size_t> axis_loop;
 
     /// Why it matters which threads run together, or "" if it doesn't.
     std::string why_collective;

@@ -3,6 +3,7 @@
 #include <llvm/Analysis/ConstantFolding.h>
 #include <llvm/IR/Constants.h>
 #include <llvm/IR/DataLayout.h>
+#include <llvm/IR/IntrinsicInst.h>
 
 #include <boost/algorithm/string/erase.hpp>
 
@@ -16,7 +17,8 @@ Table read_table(const llvm::GlobalVariable& variable, unsigned bits) {
     // No kernel can write to constant memory.
     if (!variable.isConstant() || variable.isExternallyInitialized()) {
         table.constant_name = boost::erase_all_copy(demangled(variable.getName().str()), "(anonymous namespace)::");
-        const bool can_be_named = table.constant_name.find_first_of("(<.[") == std::string::npos;
+        const bool is_local = variable.getName().starts_with("_ZZ");
+        const bool can_be_named = !is_local && table.constant_name.find_first_of("(<.[") == std::string::npos;
         if (variable.getAddressSpace() != constant_address_space || !can_be_named) return {};
     }
     const llvm::DataLayout& layout = variable.getDataLayout();
@@ -29,6 +31,26 @@ Table read_table(const llvm::GlobalVariable& variable, unsigned bits) {
         table.entries.push_back(entry->getSExtValue());
     }
     return table;
+}
+
+const llvm::GlobalVariable* initialiser_of(const llvm::AllocaInst& local) {
+    const llvm::GlobalVariable* source = nullptr;
+    for (llvm::SmallVector<const llvm::User*> pending(local.users()); !pending.empty();) {
+        const auto* user = llvm::cast<llvm::Instruction>(pending.pop_back_val());
+        if (llvm::isa<llvm::GetElementPtrInst, llvm::AddrSpaceCastInst>(user)) {
+            llvm::append_range(pending, user->users());
+        } else if (const auto* copy = llvm::dyn_cast<llvm::MemCpyInst>(user); copy && !source) {
+            const auto* length = llvm::dyn_cast<llvm::ConstantInt>(copy->getLength());
+            source = llvm::dyn_cast<llvm::GlobalVariable>(copy->getSource());
+            if (!source || !source->isConstant() || source->isExternallyInitialized() || copy->getDest() != &local ||
+                !length ||
+                local.getAllocationSize(local.getDataLayout()) != llvm::TypeSize::getFixed(length->getZExtValue()))
+                return nullptr;
+        } else if (!llvm::isa<llvm::LoadInst>(user) && !user->isLifetimeStartOrEnd()) {
+            return nullptr;
+        }
+    }
+    return source;
 }
 
 }  // namespace cgc::kernels

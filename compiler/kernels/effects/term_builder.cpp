@@ -206,6 +206,7 @@ TermId TermBuilder::translate_load(const llvm::LoadInst& load) {
 std::pair<const llvm::GlobalVariable*, TermId> TermBuilder::place_in_variable(const llvm::Value* pointer) {
     pointer = pointer->stripPointerCasts();
     if (const auto* variable = dyn_cast<llvm::GlobalVariable>(pointer)) return {variable, constant(0, 64)};
+    if (const auto* local = dyn_cast<llvm::AllocaInst>(pointer)) return {initialiser_of(*local), constant(0, 64)};
     if (const llvm::CallInst* site = as_marker(pointer, site_marker)) return place_in_variable(site->getArgOperand(1));
     const auto* address = dyn_cast<llvm::GEPOperator>(pointer);
     if (!address) return {};

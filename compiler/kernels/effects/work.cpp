@@ -16,9 +16,7 @@ using llvm::isa;
 constexpr size_t most_instructions = 2500, most_accesses = 256;
 constexpr uint32_t instructions_of_a_division = 10;
 
-bool makes_promise(const Instruction& instruction) {
-    return isa<llvm::UnreachableInst, llvm::AssumeInst>(instruction);
-}
+bool makes_promise(const Instruction& instruction) { return isa<llvm::UnreachableInst, llvm::AssumeInst>(instruction); }
 
 class WorkFinder {
 public:
@@ -88,8 +86,10 @@ private:
                 work.local_addresses.push_back(terms_.term(operand));
         }
         const auto* call = dyn_cast<llvm::CallInst>(&instruction);
-        if (call && call->getCalledFunction()) work.instructions += instructions_inside(call->getCalledFunction()->getName());
-        if (!is_access) work.instructions += instruction.getOpcode() == Instruction::FDiv ? instructions_of_a_division : 1;
+        if (call && call->getCalledFunction())
+            work.instructions += instructions_inside(call->getCalledFunction()->getName());
+        if (!is_access)
+            work.instructions += instruction.getOpcode() == Instruction::FDiv ? instructions_of_a_division : 1;
     }
 
     TermBuilder& terms_;
@@ -112,7 +112,8 @@ void find_sources(const llvm::Function& function, const TermBuilder& terms,
         llvm::SmallVector<const llvm::Value*> pending = common;
         for (pending.push_back(accesses[write]); !pending.empty();) {
             const auto* instruction = dyn_cast<Instruction>(pending.pop_back_val());
-            if (instruction && seen.insert(instruction).second) llvm::append_range(pending, instruction->operand_values());
+            if (instruction && seen.insert(instruction).second)
+                llvm::append_range(pending, instruction->operand_values());
         }
         for (uint32_t read = 0; read < accesses.size(); ++read) {
             if (summary.accesses[read].reads && seen.contains(accesses[read]))

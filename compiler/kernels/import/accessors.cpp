@@ -21,14 +21,15 @@ bool is_simple(const clang::Stmt& statement, int& nodes) {
     };
     const auto* declarations = dyn_cast<clang::DeclStmt>(&statement);
     return (!declarations || llvm::all_of(declarations->decls(), is_automatic)) &&
-           llvm::all_of(statement.children(), [&](const clang::Stmt* part) { return !part || is_simple(*part, nodes); });
+           llvm::all_of(statement.children(),
+                        [&](const clang::Stmt* part) { return !part || is_simple(*part, nodes); });
 }
 
 /// A call may pick any method of its name, so all have copies or none. `record` is as the user wrote it.
 bool names_accessors(const Session& session, const clang::CXXRecordDecl* record, clang::DeclarationName name) {
     record = record ? record->getDefinition() : nullptr;
-    const bool is_bracket = name.getCXXOverloadedOperator() == clang::OO_Call ||
-                            name.getCXXOverloadedOperator() == clang::OO_Subscript;
+    const bool is_bracket =
+        name.getCXXOverloadedOperator() == clang::OO_Call || name.getCXXOverloadedOperator() == clang::OO_Subscript;
     const auto is_pointer = [](const clang::FieldDecl* field) { return field->getType()->isPointerType(); };
     if (!record || record->isLambda() || record->isLocalClass() || session.is_library(record->getLocation()) ||
         !(name.isIdentifier() || is_bracket) || llvm::none_of(record->fields(), is_pointer))
@@ -36,8 +37,14 @@ bool names_accessors(const Session& session, const clang::CXXRecordDecl* record,
     const auto is_accessor = [](const clang::NamedDecl* found) {
         const auto* method = dyn_cast<clang::CXXMethodDecl>(found);
         int nodes = 0;
+        // Others may count the parameters, or hold only of the original.
+        const auto suits_copy = [](const clang::Attr* attribute) {
+            return isa<clang::CUDADeviceAttr, clang::CUDAHostAttr, clang::AlwaysInlineAttr,
+                       clang::WarnUnusedResultAttr>(attribute);
+        };
         return method && method->isInstance() && !method->isVirtual() && !method->isConstexpr() &&
-               !method->isVariadic() && method->hasAttr<clang::CUDADeviceAttr>() && method->hasInlineBody() &&
+               !method->isVariadic() && method->hasAttr<clang::CUDADeviceAttr>() &&
+               llvm::all_of(method->attrs(), suits_copy) && method->hasInlineBody() &&
                method->doesThisDeclarationHaveABody() && method->getBody() && is_simple(*method->getBody(), nodes);
     };
     const clang::DeclContextLookupResult all = record->lookup(name);
@@ -52,12 +59,15 @@ const clang::CXXRecordDecl* class_of(clang::QualType type) {
         return pattern ? pattern : record;
     }
     const auto* named = type->getAs<clang::TemplateSpecializationType>();
-    auto* primary = named ? llvm::dyn_cast_or_null<clang::ClassTemplateDecl>(named->getTemplateName().getAsTemplateDecl()) : nullptr;
+    auto* primary = named
+                        ? llvm::dyn_cast_or_null<clang::ClassTemplateDecl>(named->getTemplateName().getAsTemplateDecl())
+                        : nullptr;
     if (!primary) return nullptr;
     llvm::SmallVector<clang::ClassTemplatePartialSpecializationDecl*> partial;
     primary->getPartialSpecializations(partial);
     const auto is_written = [](const auto* own) { return own->isExplicitSpecialization(); };
-    return partial.empty() && llvm::none_of(primary->specializations(), is_written) ? primary->getTemplatedDecl() : nullptr;
+    return partial.empty() && llvm::none_of(primary->specializations(), is_written) ? primary->getTemplatedDecl()
+                                                                                    : nullptr;
 }
 
 const clang::CXXRecordDecl* class_of(const clang::Expr& object) {
@@ -83,7 +93,8 @@ Call call_of(const Member& member, clang::QualType object, clang::DeclarationNam
 }
 
 Call call_of(const clang::Expr& expression) {
-    const auto by_operator = [](const clang::Expr& object, clang::OverloadedOperatorKind kind, clang::SourceLocation close) {
+    const auto by_operator = [](const clang::Expr& object, clang::OverloadedOperatorKind kind,
+                                clang::SourceLocation close) {
         const clang::CXXRecordDecl* record = class_of(object);
         return record ? Call{record, record->getASTContext().DeclarationNames.getCXXOperatorName(kind), close} : Call{};
     };
@@ -93,8 +104,10 @@ Call call_of(const clang::Expr& expression) {
     if (const auto* own = dyn_cast<clang::CXXOperatorCallExpr>(&call))
         return by_operator(*own->getArg(0), own->getOperator(), own->getRParenLoc());
     const clang::Expr* callee = call.getCallee()->IgnoreImpCasts();
-    if (const auto* member = dyn_cast<clang::MemberExpr>(callee); member && isa<clang::CXXMethodDecl>(member->getMemberDecl()))
-        return call_of(*member, member->getBase()->IgnoreImpCasts()->getType(), member->getMemberDecl()->getDeclName(), call);
+    if (const auto* member = dyn_cast<clang::MemberExpr>(callee);
+        member && isa<clang::CXXMethodDecl>(member->getMemberDecl()))
+        return call_of(*member, member->getBase()->IgnoreImpCasts()->getType(), member->getMemberDecl()->getDeclName(),
+                       call);
     if (const auto* member = dyn_cast<clang::UnresolvedMemberExpr>(callee))
         return call_of(*member, member->getBaseType(), member->getMemberName(), call);
     if (const auto* member = dyn_cast<clang::CXXDependentScopeMemberExpr>(callee))
@@ -119,7 +132,8 @@ bool mark_accessor_call(std::vector<Token>& tokens, const Session& session, cons
     if (!close || !is_one_of(tokens[*close], {")", "]"}) || !names_accessors(session, record, name)) return false;
     const size_t open = matching_bracket(tokens, *close, 0);
     // Not `grid.operator()(x)`.
-    if (name.isIdentifier() ? tokens[open - 1].text != name.getAsString() : tokens[open - 3].text == "operator") return false;
+    if (name.isIdentifier() ? tokens[open - 1].text != name.getAsString() : tokens[open - 3].text == "operator")
+        return false;
     tokens[open].accessor_call = name.isIdentifier() ? Token::AccessorCall::by_name : Token::AccessorCall::by_operator;
     return true;
 }

@@ -27,7 +27,8 @@ bool needs_copy(const Outline& outline, const Chunk& chunk, const Names& helpers
     return false;
 }
 
-std::string name_of_operator(const Token& bracket) { return bracket.text == "(" ? "call" : "subscript"; }
+/// No method of the user's can have these names.
+std::string name_of_operator(const Token& bracket) { return bracket.text == "(" ? "0call" : "0subscript"; }
 
 /// Puts `text` first in the list that opens at `open`.
 void prepend(std::vector<Token>& tokens, size_t open, const char* text) {
@@ -39,16 +40,20 @@ void prepend(std::vector<Token>& tokens, size_t open, const char* text) {
     }
 }
 
-/// `grid.at(x)` becomes `grid.cgc_body_at(cgc_context, x)`, and `grid[x]` `grid.cgc_body_subscript(cgc_context, x)`.
+/// `grid.at(x)` becomes `grid.cgc_body_at(cgc_context, x)`, and `grid[x]` `grid.cgc_body_0subscript(cgc_context, (x))`.
 void call_accessor_copy(std::vector<Token>& tokens, size_t open) {
     if (tokens[open].accessor_call == Token::AccessorCall::by_name) {
         tokens[open - 1].text.insert(0, copy_prefix);
+        prepend(tokens, open, "cgc_context");
     } else {
         const std::string name = name_of_operator(tokens[open]);
-        tokens[matching_bracket(tokens, open, tokens.size() - 1)].text = ")";
+        // A comma in a subscript is an operator.
+        const bool needs_brackets = tokens[open].text == "[" && tokens[open + 1].text != "{";
+        tokens[matching_bracket(tokens, open, tokens.size() - 1)].text = needs_brackets ? "))" : ")";
         tokens[open].text = "." + std::string(copy_prefix) + name + "(";
+        prepend(tokens, open, "cgc_context");
+        if (needs_brackets) tokens[open].text += "(";
     }
-    prepend(tokens, open, "cgc_context");
 }
 
 /// Wraps each site in `cgc_at<number>(cgc_context, …)`. The words become tokens of their own, so that names stay names.
@@ -112,6 +117,22 @@ void make_loads_plain(std::vector<Token>& tokens) {
 }
 
 }  // namespace
+
+std::string name_of_accessor_copy(const Outline& outline, const Function& accessor) {
+    const Token* name = &outline.tokens[accessor.name_token];
+    return std::string(copy_prefix) + (name->text == "operator" ? name_of_operator(name[1]) : name->text);
+}
+
+Names accessor_copies_called(const std::vector<Token>& copy) {
+    Names names;
+    for (size_t i = 1; i < copy.size(); ++i) {
+        if (copy[i].accessor_call == Token::AccessorCall::none) continue;
+        const std::string& text = copy[copy[i].accessor_call == Token::AccessorCall::by_name ? i - 1 : i].text;
+        if (const size_t start = text.find(copy_prefix); start != std::string::npos)
+            names.insert(text.substr(start, text.find('(') - start));
+    }
+    return names;
+}
 
 Names helpers_to_copy(const Outline& outline) {
     // A call may pick any function of its name, so all are copied or none.
@@ -188,6 +209,31 @@ std::vector<Token> copy_function(const Outline& outline, const Chunk& chunk, con
         }
     }
     return is_plain ? tokens : with_sites(tokens, body);
+}
+
+bool can_pick_trip(const Outline& outline, const Line& line) {
+    std::vector<const Token*> loops;
+    for (const Token& token : outline.tokens) {
+        if (token.line == line.second && is_one_of(token, {"for", "while", "do"}) &&
+            outline.files[token.file] == line.first)
+            loops.push_back(&token);
+    }
+    return loops.size() == 1 && loops[0]->counts_by_one && !loops[0]->is_sealed;
+}
+
+void pick_trips(std::vector<Token>& tokens, const Outline& outline, const std::set<Line>& lines) {
+    for (size_t loop = 0; loop < tokens.size(); ++loop) {
+        if (!tokens[loop].counts_by_one || !lines.contains({outline.files[tokens[loop].file], tokens[loop].line}))
+            continue;
+        const auto next = [&](auto from, std::string_view text) {
+            return std::ranges::find(from, tokens.end(), text, &Token::text);
+        };
+        const std::string counter = next(tokens.begin() + loop, "=")[-1].text;
+        const auto first = next(tokens.begin() + loop, ";"), second = next(first + 1, ";");
+        first->text =
+            ", cgc_goes_on = (" + counter + " += cgc_context.trip - (cgc_context.trip != 0), 1); cgc_goes_on && (";
+        second->text = "); cgc_goes_on = cgc_context.trip == 0,";
+    }
 }
 
 void add_unroll_pragmas(std::vector<Token>& tokens, const Outline& outline, const Unrolling& unrolling) {

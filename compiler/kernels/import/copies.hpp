@@ -17,12 +17,14 @@ namespace cgc::kernels {
 inline constexpr std::string_view copy_prefix = "cgc_body_";
 
 /// What copies use. A wrapper moves the element at a site into a register by naming the site in the context, or
-/// routes it by its address; a probe sees each site as a call. The context has a namespace of its own, so that passing it finds no other overloads.
+/// routes it by its address; a probe sees each site as a call. The context has a namespace of its own, so that passing
+/// it finds no other overloads.
 inline constexpr std::string_view site_declarations = R"(namespace cgc_private {
 struct Context {
     unsigned long moved; void* const* to; uint3 threadIdx, blockIdx; dim3 blockDim, gridDim;
 #ifdef CGC_TILES
     void* (*route)(const void* router, int site, unsigned long address);
+    int trip;  // From 1; or 0 for all of them.
 #endif
 };
 }
@@ -47,8 +49,16 @@ template <int Site, class T> __device__ __forceinline__ T& cgc_at(cgc_private::C
 /// one that does.
 Names helpers_to_copy(const Outline& outline);
 
-/// The copy of a chunk that declares a kernel or one of `helpers`.
+std::string name_of_accessor_copy(const Outline& outline, const Function& accessor);
+Names accessor_copies_called(const std::vector<Token>& copy);
+
+/// The copy of a chunk that declares a kernel, one of `helpers` or an accessor.
 std::vector<Token> copy_function(const Outline& outline, const Chunk& chunk, const Names& helpers);
+
+bool can_pick_trip(const Outline& outline, const Line& line);
+
+/// Makes the loops of these lines, which can do so, make only the trip that the context names.
+void pick_trips(std::vector<Token>& tokens, const Outline& outline, const std::set<Line>& lines);
 
 /// Leaves alone a loop that has a pragma already, or shares its line with another.
 void add_unroll_pragmas(std::vector<Token>& tokens, const Outline& outline, const Unrolling& unrolling);

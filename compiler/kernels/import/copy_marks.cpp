@@ -6,6 +6,7 @@
 #include <clang/AST/ExprCXX.h>
 #include <llvm/ADT/SmallPtrSet.h>
 
+#include <span>
 #include <utility>
 
 #include "compiler/kernels/import/accessors.hpp"
@@ -38,6 +39,28 @@ private:
         // A lambda that is returned would outlive the parameters that it refers to.
         const bool may_be_returned = function_ && function_->getDeclaredReturnType()->getContainedAutoType();
         if (lambda->getCaptureDefault() == clang::LCD_None || may_be_returned) seal(lambda->getSourceRange());
+        return true;
+    }
+
+    bool VisitForStmt(clang::ForStmt* loop) override {
+        const auto* start = llvm::dyn_cast_or_null<clang::DeclStmt>(loop->getInit());
+        const auto* counter =
+            start && start->isSingleDecl() ? dyn_cast<clang::VarDecl>(start->getSingleDecl()) : nullptr;
+        const std::optional<size_t> first = session_.token_at(loop->getForLoc()),
+                                    last = session_.token_at(loop->getRParenLoc());
+        if (!function_ || !function_->hasAttr<clang::CUDAGlobalAttr>() || !counter || !first || !last ||
+            !loop->getCond() || loop->getConditionVariable() || !counter->getType()->isIntegerType() ||
+            counter->getType()->isEnumeralType() || counter->getType()->getContainedAutoType() ||
+            counter->getInitStyle() != clang::VarDecl::CInit)
+            return true;
+        const std::span header(tokens_.begin() + *first, tokens_.begin() + *last);
+        std::string step;
+        for (auto token = header.rbegin(); token->text != ";"; ++token) step.insert(0, token->text);
+        const std::string name = counter->getNameAsString();
+        const auto assigns = std::ranges::find(header, "=", &Token::text);
+        tokens_[*first].counts_by_one = std::ranges::count(header, ";", &Token::text) == 2 && assigns != header.end() &&
+                                        assigns[-1].text == name &&
+                                        (step == name + "++" || step == "++" + name || step == name + "+=1");
         return true;
     }
 

@@ -33,6 +33,7 @@ struct Token {
     /// The enclosing function's parameters can't be used here, as in a lambda that captures nothing.
     bool is_sealed = false;
     bool names_grid_constant = false;
+    bool counts_by_one = false;  ///< It is a kernel's own `for (int k = …; …; k++)`, for some type and name.
     /// If it names the user's free function in a call: the index of the call's `(`.
     uint32_t call = 0;
     /// Set on the `(` or `[` that opens the arguments of an accessor: see accessors.hpp.

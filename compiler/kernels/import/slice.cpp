@@ -61,6 +61,10 @@ public:
             const std::string name = std::move(mentioned_.back());
             mentioned_.pop_back();
             for (const auto& [chunk, is_copy] : on_demand_[name]) add_piece(*chunk, is_copy);
+            for (const Chunk* chunk : classes_with_accessor_[name]) {
+                pieces_.erase({chunk, false});
+                add_piece(*chunk, false);
+            }
         }
         for (auto& [key, piece] : pieces_) slice_.pieces.push_back(std::move(piece));
         if (llvm::is_contained(llvm::make_second_range(reach_.chunks), Depth::stubbed))
@@ -102,6 +106,10 @@ private:
         const bool is_helper =
             !chunk.functions.empty() && !is_kernel(chunk) && helpers_.contains(chunk.functions[0].name);
         const bool is_body = declares_kernel(chunk, roots_.bodies);
+        for (const Chunk& member : chunk.members) {
+            if (member.accessor)
+                classes_with_accessor_[name_of_accessor_copy(outline_, *member.accessor)].insert(&chunk);
+        }
         if (is_body) add_piece(chunk, true);
         if (is_helper) on_demand_[std::string(copy_prefix) + chunk.functions[0].name].emplace_back(&chunk, true);
         if ((!is_helper && !is_body) || declares_kernel(chunk, roots_.kernels) || chunk.functions.size() > 1 ||
@@ -118,6 +126,7 @@ private:
         std::vector<Token>& tokens = entry->second.tokens;
         is_copy ? add_copy(chunk, tokens) : add_text(chunk, tokens);
         if (roots_.drop_restrict && !is_kernel(chunk)) make_loads_coherent(tokens);
+        for (const std::string& name : accessor_copies_called(tokens)) mention({.text = name});
         for (const Token& token : tokens) {
             if (token.kind == Token::Kind::pragma) {
                 for (const Token& word : split_words(token.text)) mention(word);
@@ -141,6 +150,7 @@ private:
             part.functions[0].body = 0;
         }
         std::vector<Token> copy = copy_function(outline_, part, helpers_);
+        pick_trips(copy, outline_, roots_.picked_loops);
         add_unroll_pragmas(copy, outline_, roots_.unrolling);
         llvm::append_range(tokens, copy);
         if (!is_whole) tokens.push_back(text_at(tokens.back(), ";"));
@@ -158,8 +168,10 @@ private:
             if (member.begin < next || member.end > outer.end) continue;  // Its class was left out, or is broken.
             add_tokens(next, member.begin, tokens);
             // A kernel's copy needs the same friends.
-            if (reach_.chunks.contains(&member) && (declares_kernel(member, roots_.bodies) || (member.accessor && !roots_.bodies.empty())))
- add_copy(member, tokens);
+            if (reach_.chunks.contains(&member) &&
+                (declares_kernel(member, roots_.bodies) ||
+                 (member.accessor && called_.contains(name_of_accessor_copy(outline_, *member.accessor)))))
+                add_copy(member, tokens);
             next = add_part(member, tokens) ? member.end : member.begin;
         }
         add_tokens(next, outer.end, tokens);
@@ -236,6 +248,8 @@ private:
     Slice slice_;
     std::map<std::pair<const Chunk*, bool>, Piece> pieces_;  ///< By chunk, and whether it is the copy.
     std::map<std::string, std::vector<std::pair<const Chunk*, bool>>> on_demand_;  ///< The same, by name.
+    /// By the name of the copy. A class is written again when that is first called.
+    std::map<std::string, std::set<const Chunk*>> classes_with_accessor_;
     Names called_;
     std::vector<std::string> mentioned_;  ///< Those of `called_` whose functions are still to be added.
 };

@@ -14,6 +14,7 @@ struct Roots {
     std::vector<Use> spelled;  ///< What the text after the slice names.
     bool drop_restrict = false;
     Unrolling unrolling;
+    std::set<Line> picked_loops;
 };
 
 /// As much of a chunk as is needed, or its copy.

@@ -112,7 +112,8 @@ Program generate(uint64_t seed) {
     Draft draft(seed);
     pick_habits(draft);
     Program program;
-    program.gpu = draft.dice.pick({"", "", "", "", "tiny", "tiny", "tiny_node", "tiny_node", "tiny_node", "tiny_grid"});
+    program.gpu = draft.dice.pick({"", "", "tiny", "tiny_grid", "slow_nodes", "slow_nodes", "slow_nodes", "slow_memory",
+                                   "slow_memory", "slow_memory"});
     draft.idioms.insert("planned for: " + (program.gpu.empty() ? "a real GPU" : program.gpu));
     program.launches.resize(draft.dice.chance(25) ? 2 : 1);
 
