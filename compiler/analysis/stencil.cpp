@@ -12,6 +12,8 @@ using namespace ir;
 
 constexpr size_t most_fields = 40;
 constexpr int64_t largest_cell = 64;
+/// Generated code counts cells in ints, and goes a little beyond the last.
+constexpr int64_t farthest_cell = 1 << 30;
 constexpr uint64_t largest_table = 1024;
 
 bool has_fixed_size(const Graph& graph, const Buffer& buffer) {
@@ -80,7 +82,14 @@ public:
             stencil_.steps.push_back(
                 {std::move(*parts), steps_[step].varying, grids_.traces[step]->tables, picks_trip});
         }
-        for (const auto& [buffer, bytes] : input_bytes_) stencil_.input_bytes += bytes;
+        for (const auto& [buffer, by_step] : input_bytes_) {
+            int64_t most = 0;
+            for (const auto& [step, bytes] : by_step) {
+                stencil_.steps[step].input_bytes += bytes;
+                most = std::max(most, bytes);
+            }
+            stencil_.input_bytes += most;
+        }
         return std::move(stencil_);
     }
 
@@ -110,7 +119,8 @@ private:
     bool is_within_buffer(const Field& field) const {
         int64_t end = field.start + field.cell_bytes();
         for (int axis = 0; axis < axis_count; ++axis) end += field.touched.high[axis] * field.strides[axis];
-        return field.cell_bytes() <= largest_cell && std::cmp_less_equal(end, graph_.buffers[field.buffer].bytes);
+        return field.cell_bytes() <= largest_cell && std::ranges::max(field.touched.high) < farthest_cell &&
+               std::cmp_less_equal(end, graph_.buffers[field.buffer].bytes);
     }
 
     uint32_t field_for(BufferId buffer, int64_t plane) {
@@ -181,7 +191,7 @@ private:
                                   touch.end <= largest_table;
             if (is_led_by_data && !(is_bounded && (is_table || has_fixed_size(graph_, buffer)))) return false;
             if (address.has_factors() && buffer.kind != BufferKind::token) {
-                int64_t& bytes = input_bytes_[*touch.buffer];
+                int64_t& bytes = input_bytes_[*touch.buffer][step];
                 bytes = std::max(bytes, static_cast<int64_t>(touch.end - touch.begin));
             }
         }
@@ -227,7 +237,7 @@ private:
     Grids grids_;
     Stencil stencil_;
     std::map<std::pair<BufferId, int64_t>, uint32_t> fields_;
-    std::map<BufferId, int64_t> input_bytes_;
+    std::map<BufferId, std::map<size_t, int64_t>> input_bytes_;  ///< By step.
     std::map<std::pair<size_t, uint32_t>, std::vector<const Touch*>> touches_;
 };
 

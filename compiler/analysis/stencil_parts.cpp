@@ -242,7 +242,8 @@ private:
             const auto only_writes = [&] { return std::ranges::all_of(part_.routes.at(site.number), &Reach::writes); };
             if (is_idle && (is_mixed || (is_routed && (blind_sites_.contains(site.number) || !only_writes()))))
                 return false;
-            if (is_routed && !site.only_accessed && site.provenance.is_visible()) return false;
+            // Nor may it choose between shared and local memory: see TileLayout::sinks.
+            if (is_routed && may_go_unseen(site)) return false;
             if (is_routed && is_mixed) part_.mixed_sites.insert(site.number);
         }
         return true;

@@ -56,6 +56,9 @@ private:
 
     /// As a long, in the form from which NVRTC makes constant offsets.
     std::string wide_cell(int axis) const {
+        if (run_.runs_everywhere)
+            return fmt::format("(long)min(max({}, {}), {})", cell_names[axis], part_.cells.low[axis],
+                               part_.cells.high[axis]);
         return stencil_.wraps[axis] ? fmt::format("(long){}", cell_names[axis])
                                     : fmt::format("((long)cgc_first{} + {})", axis, brick_names[axis]);
     }
@@ -126,7 +129,7 @@ private:
     }
 
     /// What isn't the same for all of the reaches comes from the address.
-    void write_place(uint32_t position, const std::set<Reach>& reaches, bool is_shared) {
+    void write_place(uint32_t position, const std::set<Reach>& reaches, bool is_shared, bool checks) {
         const Field& field = stencil_.fields[position];
         std::set<int64_t> bytes;
         Box all;
@@ -135,7 +138,7 @@ private:
             bytes.insert(reach.byte);
             all = all.hull(reach.offsets);
         }
-        const bool checks = code_.graph.asserts_assumptions, decodes = checks || all.volume() > 1 || bytes.size() > 1;
+        const bool decodes = checks || all.volume() > 1 || bytes.size() > 1;
         if (decodes)
             code_.line("unsigned cgc_byte = cgc_address - {:#x}ul;", false_address(field.buffer) + field.start);
         std::array<std::string, 3> offsets;
@@ -158,7 +161,20 @@ private:
                                        bytes.size() == 1 ? fmt::to_string(*bytes.begin()) : "cgc_byte", is_shared));
     }
 
+    /// A reference that is never used may lead anywhere.
+    bool is_always_accessed(uint32_t number) const {
+        const kernels::Summary& summary = *code_.graph.kernels[launch_.kernel].summary;
+        for (uint32_t site = 0; site < summary.sites.size(); ++site) {
+            const auto follows = [&](const kernels::Access& access) {
+                return access.site == site && access.condition == summary.sites[site].condition;
+            };
+            if (summary.sites[site].number == number && std::ranges::none_of(summary.accesses, follows)) return false;
+        }
+        return true;
+    }
+
     void write_route(uint32_t site, const std::set<Reach>& reaches) {
+        const bool checks = code_.graph.asserts_assumptions && is_always_accessed(site);
         std::set<uint32_t> fields;
         for (const Reach& reach : reaches) fields.insert(reach.field);
         for (const uint32_t position : fields) {
@@ -166,10 +182,9 @@ private:
             const std::string is_here =
                 fmt::format("cgc_address - {:#x}ul < {}ul", false_address(field.buffer) + field.start, field.bytes);
             const bool is_certain = position == *fields.rbegin() && !run_.is_mixed(site);
-            if (is_certain && code_.graph.asserts_assumptions)
-                code_.line("cgc_expect({}, \"this subscript stays in its array\");", is_here);
+            if (is_certain && checks) code_.line("cgc_expect({}, \"this subscript stays in its array\");", is_here);
             code_.add_line(is_certain ? "{" : fmt::format("if ({}) {{", is_here));
-            write_place(position, reaches, run_.shared_sites.contains(site));
+            write_place(position, reaches, run_.shared_sites.contains(site), checks);
             code_.line("}}");
         }
     }
@@ -177,7 +192,7 @@ private:
     /// Tests that a site's address is none of the cell's own.
     std::string is_elsewhere(uint32_t site) const {
         std::string tests;
-        for (const Reach& reach : run_.routes().contains(site) ? run_.routes().at(site) : std::set<Reach>{}) {
+        for (const Reach& reach : run_.routes().at(site)) {
             const Field& field = stencil_.fields[reach.field];
             tests += fmt::format(" && cgc_address - {:#x}ul", false_address(field.buffer) + field.start);
             for (int axis = 0; axis < stencil_.rank; ++axis)
@@ -197,7 +212,12 @@ private:
         if (run_.is_by_example) routed = write_input_routes();
         for (const uint32_t site : part_.idle_sites) {
             routed |= uint64_t{1} << site;
-            code_.line("if (cgc_site == {}{}) return cgc_unused;", site, is_elsewhere(site));
+            if (run_.routes().contains(site)) {
+                code_.line("if (cgc_site == {}{}) return cgc_tiles + {} + cgc_thread * {};", site, is_elsewhere(site),
+                           layout_.sinks, layout_.sink_bytes);
+            } else {
+                code_.line("if (cgc_site == {}) return cgc_unused;", site);
+            }
         }
         for (const auto& [site, reaches] : run_.routes()) {
             routed |= uint64_t{1} << site;

@@ -26,8 +26,9 @@ public:
     void write() {
         code_.has_tiles = true;
         write_declarations();
-        if (code_.graph.asserts_assumptions) {
-            // The outer ring reads cells that nothing wrote, which is no fault of the program's.
+        // The outer ring reads cells that nothing wrote. Any bytes will do, but for a check, and for a bool.
+        if (code_.graph.asserts_assumptions ||
+            std::ranges::any_of(tiling_.steps, [&](const Node& step) { return loads_bool(step); })) {
             code_.line("for (unsigned i = cgc_thread; i < {}; i += {}) cgc_tiles[i] = 0;", layout_.shared_bytes,
                        volume(shape_.threads));
             code_.line("__syncthreads();");
@@ -45,6 +46,15 @@ public:
     }
 
 private:
+    bool loads_bool(const Node& step) const {
+        const std::vector<kernels::Term>& terms =
+            code_.graph.kernels[std::get<Launch>(step.work).kernel].summary->terms;
+        return std::ranges::any_of(terms, [&](const kernels::Term& term) {
+            return term.op == kernels::TermOp::truncate && term.bits == 1 &&
+                   terms[term.operands[0]].op != kernels::TermOp::argument;
+        });
+    }
+
     /// Inner planes have a loop of their own, which holds fewer values.
     void write_stream(const std::optional<std::string>& is_inner) {
         const int axis = shape_.stream_axis();
@@ -303,13 +313,10 @@ private:
         code_.add_line(keep_order);
     }
 
-    /// Where a cell outside the part can come to no harm, it runs too and is then put back. Without branches,
-    /// neighbouring cells share their loads.
-    void write_cell(const TileStep& step, const TileStep::Run& run, const std::string& is_in_part) {
+    void write_cell(const TileStep& step, const TileStep::Run& run, bool is_inner) {
         const Part& part = *run.part;
-        const auto moves = [](const auto& input) { return input.second != Point{}; };
-        const bool puts_back = is_in_part != "true" && run.is_by_example && !stencil_.is_minor(part) && !run.clamps &&
-                               std::ranges::none_of(part.interior->gradients, moves);
+        const std::string is_in_part = is_inner ? "true" : is_in(part.cells);
+        const bool puts_back = run.runs_everywhere;
         const auto for_each_written = [&](std::string_view pattern) {
             for (const uint32_t field : part.written_fields) {
                 if (puts_back) code_.line(fmt::runtime(pattern), field, is_in_part);
@@ -338,7 +345,7 @@ private:
         for (const TileStep::Run& run : step.runs) {
             for_each_cell(step.plane);
             if (streams_) code_.line("const int cgc_trip = {};", step.trip);
-            write_cell(step, run, is_inner ? "true" : is_in(run.part->cells));
+            write_cell(step, run, is_inner);
             code_.line("}}");
         }
     }

@@ -121,6 +121,7 @@ struct StencilStep {
     std::vector<ArgumentField> varying;
     std::set<uint32_t> tables;  ///< Of the kernel's Summary, that addresses may come from.
     bool picks_trip = false;    ///< Each cell runs one trip of the kernel's loop over an axis.
+    int64_t input_bytes = 0;    ///< What it reads of other buffers.
 };
 
 struct Stencil {

@@ -5,9 +5,10 @@
 namespace cgc::ir {
 namespace {
 
-TileStep::Run plan_run(const Part& part, bool is_inner) {
+TileStep::Run plan_run(const Stencil& stencil, const Part& part, bool is_inner) {
     const bool is_by_example = is_inner ? part.interior.has_value() : part.is_all_interior() || part.clamps;
     TileStep::Run run{&part, is_by_example, part.clamps && !is_inner};
+    run.runs_everywhere = !is_inner && part.is_all_interior() && !stencil.is_minor(part);
     for (const auto& [site, reaches] : run.routes()) {
         const bool is_constant =
             is_by_example ? !part.interior->sites_led_by_data.contains(site) : has_one_place(reaches);
@@ -27,7 +28,7 @@ std::vector<TileStep> plan_runs(const Stencil& stencil, const TileShape& shape, 
         for (uint32_t position = 0; position < stencil.steps.size(); ++position) {
             TileStep& step = steps.emplace_back(position, trip);
             for (const Part& part : stencil.steps[position].parts) {
-                if (!is_inner || !stencil.is_minor(part)) step.runs.push_back(plan_run(part, is_inner));
+                if (!is_inner || !stencil.is_minor(part)) step.runs.push_back(plan_run(stencil, part, is_inner));
             }
         }
     }
@@ -159,6 +160,13 @@ TileLayout::TileLayout(const Stencil& stencil, const TileShape& shape)
         for (const TileStep& step : *steps) {
             for (const TileStep::Run& run : step.runs) {
                 for (const uint32_t field : run.pocketed) pockets[field] = 0;
+                for (const auto& [site, reaches] : run.routes()) {
+                    for (const Reach& reach : reaches) {
+                        if (run.part->idle_sites.contains(site))
+                            sink_bytes =
+                                std::max(sink_bytes, (stencil.fields[reach.field].cell_bytes() + 15) / 16 * 16);
+                    }
+                }
             }
             for (const TileStep::Share& share : step.shares) {
                 Slot& slot = slots[share.field];
@@ -169,6 +177,7 @@ TileLayout::TileLayout(const Stencil& stencil, const TileShape& shape)
     }
     for (auto& [field, start] : pockets)
         start = std::exchange(shared_bytes, shared_bytes + volume(shape.threads) * stencil.fields[field].cell_bytes());
+    sinks = std::exchange(shared_bytes, shared_bytes + volume(shape.threads) * sink_bytes);
     const int64_t row = shape.threads[0] * shape.brick[0], sheet = row * shape.threads[1] * shape.brick[1];
     for (auto& [field, slot] : slots) {
         // The outermost cells of a tile read beyond it, and get values that no result depends on.

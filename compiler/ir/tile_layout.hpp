@@ -15,8 +15,11 @@ bool needs_second_copy(const Stencil& stencil, const TileShape& shape, uint32_t 
 struct TileStep {
     struct Run {
         const Part* part = nullptr;
-        bool is_by_example = false;       ///< Every cell runs the thread of the interior's example.
-        bool clamps = false;              ///< And then its neighbours are the nearest that exist.
+        bool is_by_example = false;  ///< Every cell runs the thread of the interior's example.
+        bool clamps = false;         ///< And then its neighbours are the nearest that exist.
+        /// Cells outside the part run too, with the inputs of the nearest inside, and are then put back. Without
+        /// branches, neighbouring cells share their loads.
+        bool runs_everywhere = false;
         std::set<uint32_t> shared_sites;  ///< Their addresses aren't constants, so they can't lead to registers.
         /// Fields that it writes, and whose own cell one of those sites may reach. That cell is put in a *pocket*
         /// of shared memory, which no other thread uses, while the kernel runs for it.
@@ -56,6 +59,10 @@ struct TileLayout {
     std::vector<TileStep> border;  ///< For the others.
     std::map<uint32_t, Slot> slots;
     std::map<uint32_t, int64_t> pockets;  ///< Where a field's start, one for each thread.
+    /// Where each thread has a cell for the stores that a part drops. NVRTC loses a store through a pointer that
+    /// leads either to shared memory or to a local that nothing reads.
+    int64_t sinks = 0;
+    int64_t sink_bytes = 0;
     int64_t shared_bytes = 0;
 
     // In a stream, plane `held_planes` - 1 is the one that was loaded last.

@@ -52,9 +52,10 @@ public:
         cycle_ = find_cycle(after(before(), {}));
         const size_t longest = std::min(most_trips, most_launches / (body().nodes.size() - 1));
         const size_t affordable = affordable_trips();
-        // A resident loop makes a few trips sooner than another node could start.
+        // A quick resident loop makes a few trips sooner than another loop could start.
         resident_trip_ = plan::time_if_resident(graph_, std::span(nodes_).last(2));
-        const size_t shorter = resident_trip_ ? 0 : longest / ratio;
+        const double as_nodes = graph_.settings.gpu.latency.node * static_cast<double>(body().nodes.size() - 1);
+        const size_t shorter = resident_trip_.value_or(as_nodes) < as_nodes ? 0 : longest / ratio;
         if (!try_lengths({longest, shorter}, affordable < longest) && affordable < longest)
             try_lengths({affordable}, false);
     }

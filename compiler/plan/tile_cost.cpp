@@ -1,9 +1,10 @@
 // The factors here are fitted to timings, on an H100, of 1,100 shapes for nine stencils at up to three sizes. The shape
-// that they choose is on average a tenth slower than the best.
+// that they choose is on average a twentieth slower than the best.
 #include "compiler/plan/tile_cost.hpp"
 
 #include <bit>
 #include <cmath>
+#include <utility>
 
 #include "compiler/plan/cost.hpp"
 
@@ -13,21 +14,21 @@ namespace {
 using namespace ir;
 
 /// What `instructions_per_microsecond` counts for each cycle of each multiprocessor, and what the hardware does in one.
-constexpr double described_a_cycle = 153, instructions_a_cycle = 128, shared_words_a_cycle = 32;
+constexpr double described_a_cycle = 153, instructions_a_cycle = 128, shared_words_a_cycle = 29;
 /// Of a kernel's unoptimised instructions, those that are left with its indices not constants.
 constexpr double share_of_indexing = 0.25;
 constexpr double instructions_to_decode = 14, instructions_to_guard = 2;
 /// Multiplies and adds fuse, and conversions of constants fold.
-constexpr double share_issued = 0.69;
+constexpr double share_issued = 0.46;
 /// At the edge, branches keep neighbouring cells from sharing work.
-constexpr double border_slow_down = 1.7;
+constexpr double border_slow_down = 2.4;
 /// For each word that a thread holds of each plane: moving it along, loading it and storing it.
-constexpr double instructions_to_stream = 11;
-constexpr double cycles_a_barrier = 38, cycles_an_instruction = 1.7, cycles_an_instruction_untiled = 5;
+constexpr double instructions_to_stream = 20;
+constexpr double cycles_a_barrier = 9, cycles_an_instruction = 1.05, cycles_an_instruction_untiled = 5;
 /// Against the bandwidth of a streaming kernel.
-constexpr double speed_in_cache = 1.6, speed_in_memory = 0.87, speed_of_overlap = 2.75;
+constexpr double speed_in_cache = 1.6, speed_in_memory = 0.87, speed_of_overlap = 3.55;
 /// A thread's cells side by side are loaded one at a time, so each takes this much of another pass over its lines.
-constexpr double passes_a_column = 0.84;
+constexpr double passes_a_column = 1.34;
 
 double real(int64_t value) { return static_cast<double>(value); }
 double words_of(const Field& field) { return std::ceil(real(field.cell_bytes()) / 4); }
@@ -79,11 +80,11 @@ double TileCost::time_untiled() const {
     auto in_use = real(stencil_.input_bytes);
     for (const Field& field : stencil_.fields) in_use += bytes_of(field, field.touched);
 
-    double total = 0, in_one_block = 0, instructions = 0;
+    double total = 0, in_one_block = 0, instructions = 0, inputs = 0;
     std::map<uint32_t, double> read, written;
     std::set<uint32_t> read_from_neighbours;
     const auto end_kernel = [&] {
-        double bytes = 0;
+        double bytes = std::min(std::exchange(inputs, 0), real(stencil_.input_bytes));
         for (const auto* fields : {&read, &written}) {
             for (const auto& [field, own] : *fields) bytes += own;
         }
@@ -107,6 +108,7 @@ double TileCost::time_untiled() const {
                    });
         };
         if (std::ranges::any_of(parts, must_wait)) end_kernel();
+        inputs += real(stencil_.steps[step].input_bytes);
         for (const Part& part : parts) {
             instructions += real(part.cells.volume()) *
                             (part.instructions + share_of_indexing * kernel(step).summary->instructions);
@@ -120,7 +122,7 @@ double TileCost::time_untiled() const {
         }
     }
     end_kernel();
-    return std::min(total + real(stencil_.input_bytes) / bandwidth(in_use), in_one_block);
+    return std::min(total, in_one_block);
 }
 
 /// For each cell. A field that is never loaded only counts from its first step to its last.
@@ -240,10 +242,10 @@ double TileCost::time_in_tiles(const TileShape& shape, const Paths& paths, int64
                               : real(trips) / real(kernels);
     const double arithmetic = rounds / cycles_a_microsecond() *
                               (each * on_average(busy) + serial(paths.border) + (waves - 1) * on_average(serial));
-    const double traffic = time_for_traffic(shape, kernels) + waves * gpu.latency.round;
+    const double traffic = time_for_traffic(shape, kernels) + waves * gpu.latency.round / 2;
     // Only another block's arithmetic can hide a block's loads.
-    const double exposed = 0.22 + 0.67 / held;
-    return real(kernels) * (gpu.latency.node + 3 * gpu.latency.round + std::max(traffic, arithmetic) +
+    const double exposed = 0.04 + 1.13 / held;
+    return real(kernels) * (gpu.latency.node + 5 * gpu.latency.round + std::max(traffic, arithmetic) +
                             exposed * std::min(traffic, arithmetic));
 }
 

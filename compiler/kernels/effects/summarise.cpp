@@ -167,10 +167,30 @@ std::vector<llvm::WeakVH> pin_loads(llvm::Module& module) {
     return pins;
 }
 
+std::string lone_counter_mark(uint32_t line) { return fmt::format("cgc.lone_counter.{}", line); }
+
+/// Notes the lines that give just one loop, which carries just one variable. Later passes merge and drop both.
+void mark_lone_counters(llvm::Module& module) {
+    for (llvm::Function& function : module) {
+        if (function.isDeclaration()) continue;
+        const llvm::DominatorTree dominators(function);
+        const llvm::LoopInfo loops(dominators);
+        std::map<uint32_t, size_t> counts;
+        for (const llvm::Loop* loop : loops.getLoopsInPreorder()) {
+            if (const llvm::DebugLoc place = loop->getStartLoc())
+                counts[place.getLine()] += llvm::hasSingleElement(loop->getHeader()->phis()) ? 1 : 2;
+        }
+        for (const auto& [line, count] : counts) {
+            if (count == 1) function.addFnAttr(lone_counter_mark(line));
+        }
+    }
+}
+
 void simplify(llvm::Module& module) {
     // Only passes that leave arithmetic and loops as the user wrote them, which is how they are easiest to read.
     prepare_for_inlining(module);
     run_passes(module, "function(sroa),always-inline,globaldce,function(sroa)");
+    mark_lone_counters(module);
     const std::vector<llvm::WeakVH> pins = pin_loads(module);
     run_passes(module, "function(early-cse)");
     drop_local_sites(module);
@@ -274,7 +294,9 @@ std::vector<Summary> summarise(Unit& unit, const std::vector<const Kernel*>& ker
         summaries.push_back(read_function(probe(*module, k), names));
         std::optional<size_t>& loop = summaries.back().axis_loop;
         const CodePosition where = loop ? summaries.back().loops[*loop].where : CodePosition{};
-        if (loop && !unit.can_pick_trip({where.file, where.position.line})) loop.reset();
+        if (!probe(*module, k).hasFnAttribute(lone_counter_mark(where.position.line)) ||
+            !unit.can_pick_trip({where.file, where.position.line}))
+            loop.reset();
         summaries.back().difference = probe(*module, k).getFnAttribute(code_difference).getValueAsString();
     }
     return summaries;
