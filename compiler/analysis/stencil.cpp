@@ -14,7 +14,6 @@ constexpr size_t most_fields = 40;
 constexpr int64_t largest_cell = 64;
 /// Generated code counts cells in ints, and goes a little beyond the last.
 constexpr int64_t farthest_cell = 1 << 30;
-constexpr uint64_t largest_table = 1024;
 
 bool has_fixed_size(const Graph& graph, const Buffer& buffer) {
     const auto is_fixed = [&](Expr extent) { return graph.exprs.as_integer(extent).has_value(); };
@@ -24,7 +23,7 @@ bool has_fixed_size(const Graph& graph, const Buffer& buffer) {
 }
 
 bool can_be_field(const Graph& graph, const Buffer& buffer) {
-    return has_fixed_size(graph, buffer) && buffer.bytes <= UINT32_MAX &&
+    return has_fixed_size(graph, buffer) && buffer.bytes != 0 && buffer.bytes <= UINT32_MAX &&
            (buffer.kind != BufferKind::argument || !graph.parameters[buffer.index].declaration.host);
 }
 
@@ -37,6 +36,25 @@ bool keeps_address(const Graph& graph, const Launch& launch, const std::set<Buff
                    bytes.offset < field.offset + format::size_of(graph.exprs.type(field.value)) &&
                    std::ranges::any_of(graph.exprs.find(field.value, Op::address), is_among);
         });
+    });
+}
+
+/// Whether an address is a multiple of `alignment` past its array's start, whatever goes into it.
+bool is_aligned(const kernels::Summary& summary, kernels::TermId address, uint32_t alignment) {
+    using kernels::TermOp;
+    const kernels::Term& term = summary.terms[address];
+    const auto operand = [&](int i) { return is_aligned(summary, term.operands[i], alignment); };
+    if (alignment == 1 || term.op == TermOp::argument || term.op == TermOp::variable) return true;
+    if (term.op == TermOp::constant) return term.value % alignment == 0;
+    if (term.op == TermOp::multiply) return summary.terms[term.operands[1]].op == TermOp::constant && operand(1);
+    return term.op == TermOp::add && operand(0) && operand(1);
+}
+
+/// NVRTC takes the byte to be 0 or 1, which one that nothing wrote needn't be.
+bool loads_bool(const kernels::Summary& summary) {
+    return std::ranges::any_of(summary.terms, [&](const kernels::Term& term) {
+        return term.op == kernels::TermOp::truncate && term.bits == 1 &&
+               summary.terms[term.operands[0]].op != kernels::TermOp::argument;
     });
 }
 
@@ -142,6 +160,7 @@ private:
             auto& of_piece = all.emplace_back();
             for (const Visit& visit : piece.visits) {
                 const kernels::Access& access = summary(step).accesses[visit.access];
+                if (visit.address.is_loaded && loads_bool(summary(step))) return false;
                 std::vector<CellVisit>& cells = of_piece.emplace_back();
                 const auto grid =
                     visit.address.buffer ? grids_.of_buffer.find(*visit.address.buffer) : grids_.of_buffer.end();
@@ -180,16 +199,20 @@ private:
         const kernels::Access& access = summary(step).accesses[visit.access];
         const ThreadValue& address = visit.address;
         const bool is_led_by_data = address.is_loaded || visit.condition.is_loaded;
+        // A null pointer has no touch.
+        if (is_led_by_data && touches_of(step, visit.access).empty()) return false;
+        if (address.is_loaded && !is_aligned(summary(step), access.address, access.alignment)) return false;
         for (const Touch* own : touches_of(step, visit.access)) {
             const Touch& touch = *own;
             if (access.writes || grids_.of_buffer.contains(*touch.buffer)) return false;
             const Buffer& buffer = graph_.buffers[*touch.buffer];
             const bool is_bounded = (touch.has_offset && touch.stray_bytes == 0) ||
                                     stays_within(buffer, piece.threads, address, access.size);
-            // The size of a variable that only kernels name isn't known. A table's indices are constants.
-            const bool is_table = buffer.kind == BufferKind::token && !address.is_loaded && !address.moves() &&
-                                  touch.end <= largest_table;
-            if (is_led_by_data && !(is_bounded && (is_table || has_fixed_size(graph_, buffer)))) return false;
+            // The size of a variable that only kernels name isn't known.
+            const bool is_sized = visit.is_fixed || has_fixed_size(graph_, buffer);
+            if (is_led_by_data && !(is_bounded && is_sized)) return false;
+            // Only some entries of such a table may have been written, which a checked run would report.
+            if (address.is_loaded && buffer.kind == BufferKind::temporary) return false;
             if (address.has_factors() && buffer.kind != BufferKind::token) {
                 int64_t& bytes = input_bytes_[*touch.buffer][step];
                 bytes = std::max(bytes, static_cast<int64_t>(touch.end - touch.begin));

@@ -17,10 +17,9 @@ constexpr int deepest = 400;
 /// Kinds of data that are no operation's result.
 constexpr int64_t first_term_kind = 1 << 16;
 
-/// The trips of the kernel's loop over an axis, if each is to be taken for a thread. Those of a short loop are
-/// followed one by one instead, and work on planes.
+/// The trips of the kernel's loop over an axis, if each is to be taken for a thread.
 std::optional<int64_t> trips_to_pick(const kernels::Summary& summary, const ir::Footprint& footprint) {
-    constexpr ir::Interval worthwhile{ir::Footprint::short_loop + 1, 1 << 20};
+    constexpr ir::Interval worthwhile{ir::most_unpicked_trips + 1, 1 << 20};
     if (!summary.axis_loop || !worthwhile.contains(footprint.trips[*summary.axis_loop])) return std::nullopt;
     return static_cast<int64_t>(footprint.trips[*summary.axis_loop]);
 }
@@ -134,6 +133,8 @@ private:
     bool is_over() const { return is_lost_ || arithmetic_.refinement || evaluations_ > most_evaluations; }
     static bool is_false(const ThreadValue& truth) { return truth.is_constant() && truth.constant == 0; }
 
+    bool is_fixed(TermId address) { return !value(address).moves() && starts_.contains(value(address).data); }
+
     /// One trip of a loop, or the whole kernel.
     void follow(int64_t loop, Piece& piece) {
         for (size_t i = 0; i < summary_.work.size() && !is_over(); ++i) {
@@ -143,7 +144,8 @@ private:
             const kernels::Access& access = summary_.accesses[i];
             if (access.loop != loop || is_false(value(access.condition))) continue;
             const ThreadValue condition = value(access.condition);
-            piece.visits.push_back({i, value(access.address), condition, condition.is_constant()});
+            piece.visits.push_back(
+                {i, value(access.address), condition, condition.is_constant(), is_fixed(access.address)});
             piece.uses_position |= condition.moves();
             is_lost_ |= piece.visits.size() > most_visits;
         }
@@ -170,10 +172,8 @@ private:
         piece.instructions += work.instructions;
         const bool is_led_by_data = use(work.condition);
         for (const TermId operand : work.operands) use(operand);
-        for (const TermId address : work.local_addresses) {
-            const bool is_fixed = !value(address).moves() && starts_.contains(value(address).data);
-            is_lost_ |= use(address) || (is_led_by_data && !is_fixed);
-        }
+        for (const TermId address : work.local_addresses)
+            is_lost_ |= use(address) || (is_led_by_data && !is_fixed(address));
     }
 
     template <class Body>
@@ -399,6 +399,14 @@ bool factorise(std::vector<ThreadCoordinate>& coordinates, int coordinate, int64
 
 std::optional<Trace> trace(ir::Graph& graph, const ir::Launch& launch, const std::vector<ir::ArgumentField>& varying,
                            std::vector<ThreadCoordinate> coordinates) {
+    // A deep nest would use up all the evaluations to no end.
+    const kernels::Summary& summary = *graph.kernels[launch.kernel].summary;
+    std::map<int64_t, ir::Wide> in_all{{kernels::Loop::none, 1}};
+    for (size_t i = 0; i < summary.loops.size(); ++i) {
+        const ir::Wide own = i == summary.axis_loop ? 1 : std::min<ir::Wide>(launch.footprint->trips[i], most_trips);
+        in_all[summary.loops[i].number] = in_all[summary.loops[i].parent] * own;
+        if (in_all[summary.loops[i].number] > ir::Wide{most_trips} * most_trips) return std::nullopt;
+    }
     return Tracer(graph, launch, varying).run(std::move(coordinates));
 }
 

@@ -18,6 +18,7 @@ struct Visit {
     ThreadValue address;
     ThreadValue condition;
     bool is_certain = false;  ///< They make it, or another to the same bytes.
+    bool is_fixed = false;    ///< The address is a constant place in a variable.
 };
 
 struct Piece {

@@ -26,9 +26,8 @@ public:
     void write() {
         code_.has_tiles = true;
         write_declarations();
-        // The outer ring reads cells that nothing wrote. Any bytes will do, but for a check, and for a bool.
-        if (code_.graph.asserts_assumptions ||
-            std::ranges::any_of(tiling_.steps, [&](const Node& step) { return loads_bool(step); })) {
+        // The outer ring reads cells that nothing wrote. That is no fault of the program's.
+        if (code_.graph.asserts_assumptions) {
             code_.line("for (unsigned i = cgc_thread; i < {}; i += {}) cgc_tiles[i] = 0;", layout_.shared_bytes,
                        volume(shape_.threads));
             code_.line("__syncthreads();");
@@ -46,15 +45,6 @@ public:
     }
 
 private:
-    bool loads_bool(const Node& step) const {
-        const std::vector<kernels::Term>& terms =
-            code_.graph.kernels[std::get<Launch>(step.work).kernel].summary->terms;
-        return std::ranges::any_of(terms, [&](const kernels::Term& term) {
-            return term.op == kernels::TermOp::truncate && term.bits == 1 &&
-                   terms[term.operands[0]].op != kernels::TermOp::argument;
-        });
-    }
-
     /// Inner planes have a loop of their own, which holds fewer values.
     void write_stream(const std::optional<std::string>& is_inner) {
         const int axis = shape_.stream_axis();

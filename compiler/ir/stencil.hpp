@@ -25,6 +25,9 @@ struct ThreadCoordinate {
     auto operator<=>(const ThreadCoordinate&) const = default;
 };
 
+/// The trips of a loop over an axis that has no more are followed one by one, and work on planes.
+inline constexpr int64_t most_unpicked_trips = 20;
+
 /// A launch's argument, and the offset of a field in it.
 using ArgumentField = std::pair<uint32_t, uint32_t>;
 

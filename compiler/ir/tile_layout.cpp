@@ -160,13 +160,9 @@ TileLayout::TileLayout(const Stencil& stencil, const TileShape& shape)
         for (const TileStep& step : *steps) {
             for (const TileStep::Run& run : step.runs) {
                 for (const uint32_t field : run.pocketed) pockets[field] = 0;
-                for (const auto& [site, reaches] : run.routes()) {
-                    for (const Reach& reach : reaches) {
-                        if (run.part->idle_sites.contains(site))
-                            sink_bytes =
-                                std::max(sink_bytes, (stencil.fields[reach.field].cell_bytes() + 15) / 16 * 16);
-                    }
-                }
+                const auto is_routed = [&](uint32_t site) { return run.routes().contains(site); };
+                if (std::ranges::any_of(run.part->idle_sites, is_routed))
+                    sink_bytes = (std::ranges::max(stencil.fields, {}, &Field::cell_bytes).cell_bytes() + 15) / 16 * 16;
             }
             for (const TileStep::Share& share : step.shares) {
                 Slot& slot = slots[share.field];

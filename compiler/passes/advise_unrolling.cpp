@@ -73,7 +73,7 @@ void advise_unrolling(Graph& graph) {
                     // Blocks that wait for each other can't spare the registers.
                     demand.is_worth_deepening &= loop.is_worth_deepening && !kernel.summary->talks_across_blocks;
                     if (std::holds_alternative<Tiling>(node.work) &&
-                        (i != kernel.summary->axis_loop || launch.footprint->trips[i] <= Footprint::short_loop))
+                        (i != kernel.summary->axis_loop || launch.footprint->trips[i] <= most_unpicked_trips))
                         demand.trips_in_tiles =
                             std::max(demand.trips_in_tiles, std::min(launch.footprint->trips[i], most_trips_in_full));
                     demand.has_few_threads |= has_few_threads;

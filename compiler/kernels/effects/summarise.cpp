@@ -178,7 +178,8 @@ void mark_lone_counters(llvm::Module& module) {
         std::map<uint32_t, size_t> counts;
         for (const llvm::Loop* loop : loops.getLoopsInPreorder()) {
             if (const llvm::DebugLoc place = loop->getStartLoc())
-                counts[place.getLine()] += llvm::hasSingleElement(loop->getHeader()->phis()) ? 1 : 2;
+                counts[place.getLine()] +=
+                    loop->getLoopID() && llvm::hasSingleElement(loop->getHeader()->phis()) ? 1 : 2;
         }
         for (const auto& [line, count] : counts) {
             if (count == 1) function.addFnAttr(lone_counter_mark(line));
@@ -284,8 +285,11 @@ std::vector<Summary> summarise(Unit& unit, const std::vector<const Kernel*>& ker
         if (!how.empty()) unit.copy_plainly(*kernels[k], "would " + how);
         is_current &= how.empty();
     }
+    if (!is_current) module = try_probes(kernels);
+    // One kernel may bring in the accessor's copy that another had to do without.
+    for (size_t k = 0; !module && k < kernels.size(); ++k) unit.copy_plainly(*kernels[k], "would not compile");
     // An error that is left is the kernel's own.
-    if (!is_current) module = simplified_probes(probe_source(unit, kernels, variables), target, context);
+    if (!module) module = simplified_probes(probe_source(unit, kernels, variables), target, context);
 
     const VariableNames names = variable_names(*module, variables);
     std::vector<Summary> summaries;

@@ -18,6 +18,16 @@ constexpr uint32_t instructions_of_a_division = 10;
 
 bool makes_promise(const Instruction& instruction) { return isa<llvm::UnreachableInst, llvm::AssumeInst>(instruction); }
 
+/// Such as a `memcpy`, whose reach no address tells.
+bool takes_a_count(const Instruction& instruction) {
+    const auto* call = dyn_cast<llvm::CallInst>(&instruction);
+    const auto is_pointer = [](const llvm::Value* operand) { return operand->getType()->isPointerTy(); };
+    const auto is_count = [](const llvm::Value* operand) {
+        return operand->getType()->isIntegerTy() && !isa<llvm::Constant>(operand);
+    };
+    return call && llvm::any_of(call->args(), is_pointer) && llvm::any_of(call->args(), is_count);
+}
+
 class WorkFinder {
 public:
     WorkFinder(TermBuilder& terms, Summary& summary) : terms_(terms), summary_(summary) {}
@@ -127,7 +137,8 @@ void find_sources(const llvm::Function& function, const TermBuilder& terms,
 void describe_work(const llvm::Function& function, TermBuilder& terms, std::span<const Instruction* const> accesses,
                    Summary& summary) {
     if (summary.instructions > most_instructions || accesses.size() > most_accesses || terms.is_irreducible() ||
-        !summary.why_collective.empty() || llvm::any_of(llvm::instructions(function), makes_promise))
+        !summary.why_collective.empty() || llvm::any_of(llvm::instructions(function), makes_promise) ||
+        llvm::any_of(llvm::instructions(function), takes_a_count))
         return;
     WorkFinder finder(terms, summary);
     for (const llvm::BasicBlock& block : function) finder.read(block);

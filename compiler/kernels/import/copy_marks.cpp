@@ -54,12 +54,12 @@ private:
             counter->getInitStyle() != clang::VarDecl::CInit)
             return true;
         const std::span header(tokens_.begin() + *first, tokens_.begin() + *last);
+        if (std::ranges::count(header, ";", &Token::text) != 2) return true;
         std::string step;
         for (auto token = header.rbegin(); token->text != ";"; ++token) step.insert(0, token->text);
         const std::string name = counter->getNameAsString();
         const auto assigns = std::ranges::find(header, "=", &Token::text);
-        tokens_[*first].counts_by_one = std::ranges::count(header, ";", &Token::text) == 2 && assigns != header.end() &&
-                                        assigns[-1].text == name &&
+        tokens_[*first].counts_by_one = assigns != header.end() && assigns[-1].text == name &&
                                         (step == name + "++" || step == "++" + name || step == name + "+=1");
         return true;
     }
