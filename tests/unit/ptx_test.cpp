@@ -61,7 +61,7 @@ graph g(size h = 1079, size w = 1921, in float x[h][w], out float y[h][w], inout
 }
 graph loop(size n = 100000, inout float x[n], int trips) {
     float t[n];
-    for (int trip = 0; trip < trips; trip++) {
+    for (int trip = 0; trip < trips && x[0] != 0; trip++) {
         mirror<<<ceil_div(n, 256), 256>>>(x, t, n);
         mirror<<<ceil_div(n, 256), 256>>>(t, x, n);
     }

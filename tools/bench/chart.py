@@ -17,7 +17,7 @@ def main() -> None:
     options = parser.parse_args()
     report = json.loads(options.figures.read_bytes())
 
-    figure, panels = pyplot.subplots(1, 2, figsize=(9, 4.4), sharex=True, sharey=True, layout="constrained")
+    figure, panels = pyplot.subplots(1, 2, figsize=(9, 6.4), sharex=True, sharey=True, layout="constrained")
     for axes, scale in zip(panels, ("small", "large"), strict=True):
         cases = [case for case in report["cases"] if case["case"].endswith(scale)]
         for shift, (name, (label, colour)) in zip((-0.2, 0.2), SERIES.items(), strict=True):
