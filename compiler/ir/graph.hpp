@@ -13,6 +13,7 @@
 #include <array>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <utility>
 #include <variant>
@@ -323,6 +324,10 @@ struct Settings {
     uint32_t alignment = 16;                ///< That `bind` demands of arrays.
     uint64_t most_tile_bytes = UINT64_MAX;  ///< For the second copies of one stencil's fields.
     bool is_ptx = false;                    ///< A later GPU may run it.
+
+    /// What a schedule has chosen, and the choices that the passes asked about. Both are for compiler/choices.hpp.
+    std::map<std::string, int64_t> choices;
+    mutable std::set<std::string> asked;
 };
 
 struct Graph {

@@ -29,6 +29,9 @@ void optimise(ir::Graph& graph, const std::function<void(std::string_view pass)>
 
 std::vector<std::string_view> pass_names();
 
+/// Those that a schedule may skip.
+std::vector<std::string_view> optional_passes();
+
 /// Removes work whose results nothing reads, or later work overwrites.
 void remove_dead_work(ir::Graph& graph);
 

@@ -134,6 +134,12 @@ void Graph::synchronize() { state_->instance->synchronize(); }
 void Graph::reset() { state_->instance->reset_state(); }
 std::vector<int64_t> Graph::shape(std::string_view name) const { return state_->arguments.shape(name); }
 
+const void* Graph::address(std::string_view name) const {
+    const Program& program = state_->program;
+    const core::BoundArray& array = state_->arguments.arrays()[&program.parameter(name) - program.parameters().data()];
+    return reinterpret_cast<const void*>(array.address);
+}
+
 std::vector<NodeInfo> Graph::nodes() {
     state_->prepare();
     std::vector<NodeInfo> listed;

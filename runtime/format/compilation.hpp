@@ -13,6 +13,22 @@
 
 namespace cgc::format {
 
+/// One decision among plans that are all legal, and the values that it may take. The first is the default.
+struct Choice {
+    std::string name;
+    std::vector<int64_t> values;
+};
+
+/// By name. One that isn't here has its default.
+using Choices = std::map<std::string, int64_t>;
+
+/// What a schedule asks of the compiler.
+struct Steering {
+    Choices choices;
+    uint32_t architecture = 0;          ///< The only one that is steered; 0 for all.
+    std::optional<GpuDescription> gpu;  ///< For that architecture, in place of the request's.
+};
+
 struct Request {
     /// The .cg file. With `text`, only the name that diagnostics use and the place that imports are relative to.
     std::string path;
@@ -45,6 +61,7 @@ struct Request {
     bool checked = false;
     /// The most bytes for the second copies of one stencil's arrays.
     uint64_t tile_memory = UINT64_MAX;
+    Steering steering;
 };
 
 struct Compilation {
@@ -55,6 +72,7 @@ struct Compilation {
     std::vector<std::string> files;              ///< Every .cg and CUDA file of the user's that was read.
     /// For the cache: system headers and tools that were read, and each place where a file was looked for.
     std::set<std::string> consulted;
+    std::vector<Choice> choices;  ///< Those that may give the first architecture another plan.
 };
 
 /// A parameter as declared, before the sizes have values.

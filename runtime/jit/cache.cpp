@@ -74,8 +74,8 @@ std::string stamp(const std::string& path) {
 std::string entry_name(const format::Request& request, const Roots& roots, const std::string& source) {
     // Binding every member makes a new one a compile error here, until it is in the key.
     const auto& [path, text, first_line, values, graph, include_directories, definitions, architectures, gpu, level,
-                 alignment, fmad, fast_math, line_info, source_only, colour, report, after_pass, checked, tile_memory] =
-        request;
+                 alignment, fmad, fast_math, line_info, source_only, colour, report, after_pass, checked, tile_memory,
+                 steering] = request;
     json key = json::array({std::filesystem::path(path).filename().string(),
                             text.has_value(),
                             source,
@@ -98,7 +98,9 @@ std::string entry_name(const format::Request& request, const Roots& roots, const
                             tile_memory,
                             compiler_path,
                             stamp(compiler_path)});
-    if (gpu) key.push_back(json::array({gpu->name, format::figures_of(*gpu)}));
+    for (const auto& described : {gpu, steering.gpu})
+        key.push_back(described ? json::array({described->name, format::figures_of(*described)}) : json());
+    key.push_back(json::array({steering.choices, steering.architecture}));
     for (const char* name : {"CUDA_HOME", "CUDA_PATH", "CPATH", "CPLUS_INCLUDE_PATH"}) {
         const char* value = std::getenv(name);
         key.push_back(value ? value : "");

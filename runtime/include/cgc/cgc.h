@@ -89,6 +89,9 @@ typedef struct cgc_jit_options {
 cgc_status cgc_jit(const char* path, const cgc_jit_options* options, cgc_program** program);
 cgc_status cgc_jit_source(const char* text, const char* file, uint32_t line, const cgc_jit_options* options,
                           cgc_program** program);
+/* With a file that `cgc tune` wrote. If that is stale or damaged, a warning goes to standard error. */
+cgc_status cgc_jit_scheduled(const char* path, const cgc_jit_options* options, const char* schedule,
+                             cgc_program** program);
 
 /* Devices and their memory. */
 

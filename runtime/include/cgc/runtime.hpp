@@ -159,6 +159,8 @@ public:
 
     /// An array's extents at the bounded sizes' present values.
     std::vector<int64_t> shape(std::string_view name) const;
+    /// Where an array is bound, or null.
+    const void* address(std::string_view name) const;
     /// These three build the CUDA graph if no launch has, so every argument must have been given. The handles are
     /// null on the CPU device, and last until an argument changes.
     std::vector<NodeInfo> nodes();
