@@ -99,7 +99,7 @@ struct Reduction {
 /// Arguments are a wrapper's parameters, but other grids and blocks can give it another text.
 enum class Variation : uint8_t { none, arguments, grid, block };
 
-/// Arguments may load from slots and nothing else, so no kernel can change its own arguments.
+/// Arguments may load from slots, or from what the kernel doesn't write, so no kernel can change its own arguments.
 struct Launch {
     KernelId kernel = 0;
     std::array<Expr, 3> grid;  ///< i64, known by launch.
@@ -210,6 +210,8 @@ struct Elements {
     int64_t most_blocks = 0;  ///< Unless 0, there are no more blocks than this, and threads stride over the elements.
     int64_t share = 0;        ///< As a step of a block sequence: block b runs this many from `b * share`, and the halo.
     Halo halo;
+    /// With a `pitch`, a share is a rectangle of `rounds` rows. Shares lie side by side along this axis of the grid.
+    int share_axis = 0;
 };
 
 /// Steps that run in order in one kernel.
@@ -265,6 +267,18 @@ struct Tiling {
     }
 };
 
+/// A kernel that works out an element of a temporary wherever it would load it, so that the temporary needs no memory.
+struct Recomputation {
+    std::vector<Node> parts;  ///< The thread sequence that would store the temporaries, and then their reader.
+    std::vector<Storage> storage;
+};
+
+/// A kernel whose last block to finish goes on to the small steps that follow it.
+struct Epilogue {
+    std::vector<Node> parts;           ///< What all blocks run, and then a sequence that is resident in one block.
+    std::optional<BufferId> arrivals;  ///< Counts the blocks that finish, unless there is one, or a reduction does so.
+};
+
 /// Waits for all the threads in the scope of the sequence that it stands in.
 struct Barrier {};
 
@@ -279,7 +293,9 @@ struct Obstacle {
 };
 
 struct Node {
-    std::variant<Launch, Assign, Copy, Fill, ExternCall, Conditional, Sequence, Parallel, Loop, Tiling, Barrier> work;
+    std::variant<Launch, Assign, Copy, Fill, ExternCall, Conditional, Sequence, Parallel, Loop, Tiling, Recomputation,
+                 Epilogue, Barrier>
+        work;
     Origin origin;
     std::vector<Origin> absorbed;  ///< Other statements whose scalar work it does.
     std::vector<Effect> effects;

@@ -20,6 +20,8 @@ void for_each_list(NodeType& node, Visit&& visit) {
     if (auto* parallel = std::get_if<Parallel>(&node.work)) visit(parallel->members);
     if (auto* loop = std::get_if<Loop>(&node.work)) visit(loop->trips);
     if (auto* tiling = std::get_if<Tiling>(&node.work)) visit(tiling->steps);
+    if (auto* recomputation = std::get_if<Recomputation>(&node.work)) visit(recomputation->parts);
+    if (auto* epilogue = std::get_if<Epilogue>(&node.work)) visit(epilogue->parts);
 }
 
 /// Visits a node and all those inside it, the inner ones first.

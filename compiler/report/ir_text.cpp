@@ -133,9 +133,10 @@ private:
         std::string kind =
             fmt::format("{} {}", sequence.is_resident ? "resident" : "sequence", scope_name(sequence.scope));
         if (sequence.scope != Scope::thread) return kind;
-        const auto& [count, width, rounds, pitch, most_blocks, share, halo] = sequence.elements;
+        const auto& [count, width, rounds, pitch, most_blocks, share, halo, share_axis] = sequence.elements;
         return kind + " count=" + text(count) + unless("width", width, 1) + unless("rounds", rounds, 1) +
                unless("pitch", pitch, 0) + unless("most_blocks", most_blocks, 0) + unless("share", share, 0) +
+               unless("share_axis", share_axis, 0) +
                (halo == Halo{} ? "" : fmt::format(" halo={},{}", halo.before, halo.after));
     }
     static std::string head(const Node&, const Parallel&) { return "parallel"; }
@@ -149,6 +150,8 @@ private:
                            along_axes(shape.halo.before), along_axes(shape.halo.after),
                            unless("stream", shape.stream, 0));
     }
+    static std::string head(const Node&, const Recomputation&) { return "recomputation"; }
+    static std::string head(const Node&, const Epilogue&) { return "epilogue"; }
     static std::string head(const Node&, const Barrier&) { return "barrier"; }
 
     static std::string unless(std::string_view key, int64_t value, int64_t usual) {
