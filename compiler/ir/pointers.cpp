@@ -1,6 +1,7 @@
 #include "compiler/ir/pointers.hpp"
 
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "compiler/ir/walk.hpp"
@@ -8,10 +9,11 @@
 namespace cgc::ir {
 
 bool Targets::merge(const Targets& other) {
-    const auto before = std::pair(buffers.size(), is_unknown);
+    const auto before = std::tuple(buffers.size(), is_unknown, may_be_inside);
     buffers.insert(other.buffers.begin(), other.buffers.end());
     is_unknown |= other.is_unknown;
-    return before != std::pair(buffers.size(), is_unknown);
+    may_be_inside |= other.may_be_inside;
+    return before != std::tuple(buffers.size(), is_unknown, may_be_inside);
 }
 
 std::optional<BufferId> slot_at(const Graph& graph, Expr pointer) {
@@ -58,13 +60,15 @@ Targets Pointers::walk(Expr root, bool is_root_pointer) const {
             found.is_unknown |= is_pointer && node.immediate != 0;
         } else if (node.op == Op::load && slot_at(graph_, node.operands[0])) {
             const auto slot = slots_.find(*slot_at(graph_, node.operands[0]));
-            if (slot != slots_.end()) found.merge({slot->second.buffers, is_pointer && slot->second.is_unknown});
+            if (slot != slots_.end())
+                found.merge({slot->second.buffers, is_pointer && slot->second.is_unknown, slot->second.may_be_inside});
         } else if (node.op <= Op::load) {
             found.is_unknown |= is_pointer;
         } else {
             const bool is_offset = graph_.exprs.is_offset(node);
             // Arithmetic on numbers may make any address.
             found.is_unknown |= is_pointer && !is_offset && node.op != Op::select;
+            found.may_be_inside |= is_pointer && is_offset;
             for (int i = 0; i < format::operand_count(node.op, node.index); ++i) {
                 pending.emplace_back(node.operands[i], is_pointer && !(is_offset && i == 1));
             }

@@ -9,7 +9,8 @@ namespace cgc::ir {
 /// The buffers that a pointer may point into. None, for a null pointer.
 struct Targets {
     boost::container::flat_set<BufferId> buffers;
-    bool is_unknown = false;  ///< Also anything that escapes.
+    bool is_unknown = false;     ///< Also anything that escapes.
+    bool may_be_inside = false;  ///< Otherwise it is the start of one of `buffers`.
 
     /// Whether it grew.
     bool merge(const Targets& other);
