@@ -13,6 +13,11 @@ const std::vector<format::Choice>& all_choices() {
         // To add a knob, add a row, and call `chosen` where it is decided. docs/tuning.md lists them.
         std::vector<format::Choice> choices = {
             {"level", {2, 1, 0}},
+            {"brick_elements", {0, 4, 8, 16, 32, 64}},
+            {"brick_threads", {256, 128, 64}},
+            {"brick_warp_width", {0, 4, 8, 16, 32}},
+            {"lockstep_unrolling", {8, 4, 16}},
+            {"deepest_unrolling", {64, 32, 16, 128}},
         };
         for (const std::string_view pass : passes::optional_passes()) choices.push_back({std::string(pass), {1, 0}});
         return choices;

@@ -11,12 +11,6 @@ using ir::Op;
 
 constexpr Wide most_elements = Wide{1} << 48;
 
-Linear form_of(const Binding& binding, const Digit& digit) {
-    Linear thread = Linear::of(digit.axis), block = Linear::of(3 + digit.axis);
-    if (digit.kind == Digit::Kind::global) return add_multiple(thread, block, binding.launch.block[digit.axis]);
-    return digit.kind == Digit::Kind::thread ? thread : block;
-}
-
 /// How many values the launch gives an index.
 Expr capacity_of(const Binding& binding, const Digit& digit) {
     if (digit.kind == Digit::Kind::global) return threads_along(binding, digit.axis);
@@ -61,8 +55,8 @@ std::vector<Expr> ceilings_of(const ir::ExprPool& exprs, Expr limit) {
 
 class DomainFinder {
 public:
-    DomainFinder(Binding& binding, const std::vector<Evaluator*>& effects)
-        : binding_(binding), exprs_(binding.graph.exprs), effects_(effects) {}
+    DomainFinder(Binding& binding, const std::vector<Evaluator*>& effects, Numbering numbering)
+        : binding_(binding), exprs_(binding.graph.exprs), effects_(effects), numbering_(numbering) {}
 
     /// Gives the digits the weights that they have in the address of `store`, if those number each thread once.
     /// Without a store, the indices count from x to z.
@@ -103,10 +97,15 @@ private:
             return store ? store->place->facts.factor_out(store->offset, atom).whole : Linear{1};
         };
         std::vector<Index> indices;
-        const auto add = [&](const Digit& digit, const Linear& step) {
+        const auto add = [&](Digit digit, const Linear& step) {
             Wide most = 1;
-            for (const Evaluator* place : effects_)
-                most = std::max(most, place->facts.bounds(form_of(binding_, digit)).high + 1);
+            digit.first = effects_.empty() ? 0 : Interval::infinity;
+            for (const Evaluator* place : effects_) {
+                const Interval range = place->facts.bounds(form_of(binding_, digit));
+                most = std::max(most, range.high + 1);
+                digit.first = std::clamp<Wide>(range.low, 0, digit.first);
+            }
+            if (numbering_ == Numbering::box && repeats_along(digit.axis)) most = 1;
             if (most == 1 && exprs_.range(capacity_of(binding_, digit)).low > 0) return true;
             const std::optional<Expr> value = store ? store->place->uniform(step) : exprs_.integer(1);
             if (!value || exprs_.known(*value) == ir::Known::device || exprs_.range(*value).high <= 0) return false;
@@ -124,6 +123,12 @@ private:
             if (!is_added) return std::nullopt;
         }
         return indices;
+    }
+
+    /// Threads that can't tell each other apart race to store the same. One alone does what all would do in step.
+    bool repeats_along(int axis) const {
+        return !binding_.summary.reads_axis[axis] && binding_.summary.other_effects.empty() &&
+               std::ranges::all_of(binding_.summary.accesses, &Access::is_plain);
     }
 
     Expr extent_of(const Index& index, bool uses_limits, bool is_alone) const {
@@ -190,12 +195,13 @@ private:
             elements = elements * exprs_.range(*digits[i].radix);
         }
         // Far more elements than threads would waste more than fusing gains.
-        return elements.high <= 2 * threads;
+        return elements.high <= (numbering_ == Numbering::box ? most_elements : 2 * threads);
     }
 
     Binding& binding_;
     ir::ExprPool& exprs_;
     const std::vector<Evaluator*>& effects_;
+    Numbering numbering_;
 };
 
 /// The loop's first index past the thread's own, if its step is the number of threads.
@@ -212,6 +218,12 @@ std::optional<Wide> stride_loop_start(Binding& binding) {
 
 }  // namespace
 
+Linear form_of(const Binding& binding, const Digit& digit) {
+    Linear thread = Linear::of(digit.axis), block = Linear::of(3 + digit.axis);
+    if (digit.kind == Digit::Kind::global) return add_multiple(thread, block, binding.launch.block[digit.axis]);
+    return digit.kind == Digit::Kind::thread ? thread : block;
+}
+
 Expr threads_along(const Binding& binding, int axis) {
     ir::ExprPool& exprs = binding.graph.exprs;
     return exprs.binary(Op::multiply, binding.launch.grid[axis], exprs.integer(binding.launch.block[axis]));
@@ -225,14 +237,14 @@ bool covers(Binding& binding, Expr available, Expr needed) {
 }
 
 std::optional<Domain> find_domain(Binding& binding, const std::vector<Evaluator*>& effects,
-                                  const std::vector<Store>& stores) {
+                                  const std::vector<Store>& stores, Numbering numbering) {
     if (const std::optional<ir::Reduction>& reduction = binding.launch.reduction) {
         const Expr count = as_count(binding, reduction->count);
         ir::ExprPool& exprs = binding.graph.exprs;
         const auto most = static_cast<int64_t>(std::min(exprs.range(count).high, most_elements));
         return Domain{{{.weight = exprs.integer(1), .extent = exprs.integer(most)}}, count, binding.launch.grid};
     }
-    DomainFinder finder(binding, effects);
+    DomainFinder finder(binding, effects, numbering);
     std::set<decltype(Linear::terms)> tried;  // Stores that differ by a constant give the same digits.
     for (const Store& store : stores) {
         if (!tried.insert(store.offset.terms).second) continue;

@@ -16,10 +16,16 @@ struct Store {
     Linear offset;
 };
 
+/// Whether threads will be started for all the elements in a line, or only for those in the box of their digits.
+enum class Numbering { line, box };
+
 /// `effects` holds an evaluator for each place where a thread may have an effect. Empty if there may be too many
 /// threads to number.
 std::optional<Domain> find_domain(Binding& binding, const std::vector<Evaluator*>& effects,
-                                  const std::vector<Store>& stores);
+                                  const std::vector<Store>& stores, Numbering numbering);
+
+/// The digit, in the thread's indices.
+Linear form_of(const Binding& binding, const Domain::Digit& digit);
 
 /// The same threads in the same order, with each radix equal to its extent.
 Domain close_gaps(Binding& binding, const Domain& domain);

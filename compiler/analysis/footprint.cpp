@@ -6,6 +6,7 @@
 #include "compiler/analysis/layout.hpp"
 #include "compiler/analysis/regions.hpp"
 #include "compiler/analysis/stripes.hpp"
+#include "compiler/kernels/effects/inputs.hpp"
 
 namespace cgc::analysis {
 namespace {
@@ -25,19 +26,16 @@ std::optional<Linear> offset_of(Evaluator& evaluator, TermId address) {
 
 class FootprintFinder {
 public:
-    FootprintFinder(ir::Graph& graph, const ir::Pointers& pointers, const ir::Launch& launch,
-                    const VariableLookup& variable)
+    FootprintFinder(ir::Graph& graph, const ir::Launch& launch)
         : graph_(graph),
-          pointers_(pointers),
-          variable_(variable),
           summary_(*graph.kernels[launch.kernel].summary),
           binding_{graph, summary_, launch},
           launched_(binding_) {
         launched_.assume_launched();
     }
 
-    Footprint find() && {
-        for (const Access& access : summary_.accesses) add_touches(access);
+    Footprint find(const ir::Pointers& pointers, const VariableLookup& variable) && {
+        for (const Access& access : summary_.accesses) add_touches(access, pointers, variable);
         for (const TermId condition : summary_.other_effects) {
             Evaluator& place = at(condition);
             if (place.facts.contradictory()) continue;
@@ -53,7 +51,7 @@ public:
 
         footprint_.why_no_domain = why_shape_is_fixed();
         if (footprint_.why_no_domain.empty()) {
-            footprint_.domain = find_domain(binding_, effects_, stores_);
+            footprint_.domain = find_domain(binding_, effects_, stores_, Numbering::line);
             if (!footprint_.domain) footprint_.why_no_domain = "may have too many threads to number";
         }
         if (!footprint_.domain) return std::move(footprint_);
@@ -62,6 +60,36 @@ public:
         place_elements();
         footprint_.without_gaps = std::move(without_gaps);
         return std::move(footprint_);
+    }
+
+    /// Places the touches that the launch is known to have anew.
+    std::optional<ThreadBox> find_box() && {
+        footprint_ = *binding_.launch.footprint;
+        footprint_.without_gaps = nullptr;
+        for (Touch& touch : footprint_.touches) {
+            Evaluator& place = at(touch.access->condition);
+            offsets_.push_back(touch.has_offset ? offset_of(place, touch.access->address) : std::nullopt);
+            note_effect(*touch.access, offsets_.back());
+            touch.per_element.reset();
+            touch.is_universal = false;
+        }
+        for (const TermId condition : summary_.other_effects) {
+            if (!at(condition).facts.contradictory()) effects_.push_back(&at(condition));
+        }
+        footprint_.domain = find_domain(binding_, effects_, stores_, Numbering::box);
+        if (!footprint_.domain || footprint_.domain->digits.size() > 3) return std::nullopt;
+        place_elements();
+
+        Evaluator inside = any_element();
+        for (const Domain::Digit& digit : footprint_.domain->digits)
+            inside.facts.assume(form_of(binding_, digit), {digit.first, Interval::infinity});
+        if (inside.facts.contradictory()) return std::nullopt;
+        find_universal(inside);
+        ThreadBox box;
+        for (const Touch& touch : footprint_.touches) box.steps.push_back(steps_of(inside, *touch.access));
+        for (const Loop& loop : summary_.loops) box.is_always_entered.push_back(inside.always_any({&loop.entered, 1}));
+        box.footprint = std::move(footprint_);
+        return box;
     }
 
 private:
@@ -83,16 +111,16 @@ private:
         return place->second;
     }
 
-    ir::Targets targets_of(const Provenance& provenance) {
+    ir::Targets targets_of(const Provenance& provenance, const ir::Pointers& pointers, const VariableLookup& variable) {
         ir::Targets targets{.is_unknown = provenance.is_unknown};
-        for (const std::string& name : provenance.variables) targets.buffers.insert(variable_(name));
+        for (const std::string& name : provenance.variables) targets.buffers.insert(variable(name));
         for (const ArgumentBytes& bytes : provenance.arguments) {
             if (bytes.argument >= binding_.launch.arguments.size()) continue;  // A reduction's term.
             const auto& fields = binding_.launch.arguments[bytes.argument].fields;
             const auto field = std::ranges::find(fields, bytes.offset, &ir::Argument::Field::offset);
             if (field != fields.end() &&
                 format::size_of(graph_.exprs.type(field->value)) == static_cast<int>(bytes.size)) {
-                targets.merge(pointers_.targets(field->value));
+                targets.merge(pointers.targets(field->value));
             } else {
                 targets.is_unknown = true;
             }
@@ -100,16 +128,20 @@ private:
         return targets;
     }
 
-    void add_touches(const Access& access) {
+    void note_effect(const Access& access, const std::optional<Linear>& offset) {
+        if (access.writes) effects_.push_back(&at(access.condition));
+        if (access.writes && offset) stores_.push_back({effects_.back(), *offset});
+    }
+
+    void add_touches(const Access& access, const ir::Pointers& pointers, const VariableLookup& variable) {
         Evaluator& evaluator = at(access.condition);
         if (evaluator.facts.contradictory()) return;
-        const ir::Targets targets = targets_of(access.provenance);
+        const ir::Targets targets = targets_of(access.provenance, pointers, variable);
         const bool is_only_target =
             targets.buffers.size() == 1 && !targets.is_unknown && !access.provenance.may_be_private;
         const std::optional<Linear> offset =
             is_only_target && access.size != 0 ? offset_of(evaluator, access.address) : std::nullopt;
-        if (access.writes) effects_.push_back(&evaluator);
-        if (access.writes && offset) stores_.push_back({&evaluator, *offset});
+        note_effect(access, offset);
 
         if (targets.is_unknown) add({.access = &access}, std::nullopt);
         for (const ir::BufferId buffer : targets.buffers) {
@@ -175,7 +207,7 @@ private:
         }
         for (const Site& site : summary_.sites) sites_by_number_[site.number].push_back(&site);
         for (Touch& touch : footprint_.touches) touch.is_redirectable = is_redirectable(touch);
-        find_universal();
+        if (is_dense(*footprint_.domain)) find_universal(any_element());
     }
 
     /// A wrapper redirects a site whenever it is evaluated and wherever it was inlined, so it must always mean the same
@@ -197,11 +229,36 @@ private:
         return true;
     }
 
-    void find_universal() {
-        if (!is_dense(*footprint_.domain) || summary_.has_unknown_code) return;
-        Evaluator everywhere = launched_;
-        everywhere.look_at_first_trips();
-        enter(everywhere, binding_, *footprint_.domain);
+    /// An evaluator for the first trips of every element's thread.
+    Evaluator any_element() const {
+        Evaluator evaluator = launched_;
+        evaluator.look_at_first_trips();
+        enter(evaluator, binding_, *footprint_.domain);
+        return evaluator;
+    }
+
+    std::array<std::optional<Wide>, 3> steps_of(Evaluator& evaluator, const Access& access) const {
+        const Inputs inputs = inputs_of(summary_, access.address);
+        const Linear address = evaluator.value(access.address);
+        const auto is_plain = [&](AtomId atom) { return atom < index_atom_count || evaluator.facts[atom].is_base; };
+        const bool is_affine = std::ranges::all_of(varying_atoms(evaluator.facts, address), is_plain);
+        std::array<std::optional<Wide>, 3> steps;
+        for (size_t i = 0; i < footprint_.domain->digits.size(); ++i) {
+            const Linear digit = evaluator.facts.settled(form_of(binding_, footprint_.domain->digits[i]));
+            const auto is_input = [&](const Linear::Entry& term) { return inputs.indices[term.first]; };
+            if (!inputs.has_unknown && std::ranges::none_of(digit.terms, is_input)) {
+                steps[i] = 0;
+            } else if (is_affine && !digit.is_constant()) {
+                const Interval step =
+                    evaluator.facts.bounds(evaluator.facts.factor_out(address, digit.terms[0].first).whole);
+                steps[i] = std::min<Wide>(std::max(step.high, -step.low), INT32_MAX);
+            }
+        }
+        return steps;
+    }
+
+    void find_universal(Evaluator everywhere) {
+        if (summary_.has_unknown_code) return;
         const auto bytes_of = [](const Touch& touch) {
             const Region& p = *touch.per_element;
             return std::tuple(touch.buffer, touch.access->writes, p.base, p.stride, p.offset.low, p.size);
@@ -219,8 +276,6 @@ private:
     }
 
     ir::Graph& graph_;
-    const ir::Pointers& pointers_;
-    const VariableLookup& variable_;
     const Summary& summary_;
     Binding binding_;
     Evaluator launched_;  ///< For any thread of the launch.
@@ -261,14 +316,14 @@ Footprint find_footprint(ir::Graph& graph, const ir::Pointers& pointers, const i
         ir::Launch covering = launch;
         const Wide blocks = ir::ceil_div(graph.exprs.range(launch.reduction->count).high, launch.block[0]);
         covering.grid[0] = graph.exprs.integer(static_cast<int64_t>(std::clamp<Wide>(blocks, 1, INT32_MAX)));
-        return FootprintFinder(graph, pointers, covering, variable).find();
+        return FootprintFinder(graph, covering).find(pointers, variable);
     }
-    Footprint footprint = FootprintFinder(graph, pointers, launch, variable).find();
+    Footprint footprint = FootprintFinder(graph, launch).find(pointers, variable);
     if (!footprint.domain) return footprint;
 
     Binding binding{graph, *graph.kernels[launch.kernel].summary, launch};
     if (const std::optional<ir::Launch> flat = one_trip_per_thread(binding)) {
-        const Footprint flattened = FootprintFinder(graph, pointers, *flat, variable).find();
+        const Footprint flattened = FootprintFinder(graph, *flat).find(pointers, variable);
         if (flattened.domain && flattened.touches.size() == footprint.touches.size() &&
             elements_are_independent(flattened) && !is_mostly_idle(graph, flattened) &&
             (graph.exprs.range(launch.grid[0]).low > 0 ||
@@ -277,7 +332,7 @@ Footprint find_footprint(ir::Graph& graph, const ir::Pointers& pointers, const i
             for (size_t i = 0; i < footprint.touches.size(); ++i) {
                 Touch& touch = footprint.touches[i];
                 if (touch.access != flattened.touches[i].access)
-                    return FootprintFinder(graph, pointers, launch, variable).find();
+                    return FootprintFinder(graph, launch).find(pointers, variable);
                 touch.per_element = flattened.touches[i].per_element;
                 touch.is_redirectable = flattened.touches[i].is_redirectable;
                 touch.is_universal = flattened.touches[i].is_universal;
@@ -287,6 +342,14 @@ Footprint find_footprint(ir::Graph& graph, const ir::Pointers& pointers, const i
         }
     }
     return footprint;
+}
+
+std::optional<ThreadBox> find_thread_box(ir::Graph& graph, const ir::Launch& launch) {
+    // A grid-stride loop's elements are not the launch's threads.
+    if (launch.reduction || launch.footprint->domain->grid != launch.grid ||
+        graph.kernels[launch.kernel].summary->stride_loop)
+        return std::nullopt;
+    return FootprintFinder(graph, launch).find_box();
 }
 
 std::optional<Witness> find_witness(ir::Graph& graph, const ir::Launch& launch, const Touch& touch,

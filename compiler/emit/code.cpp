@@ -91,6 +91,8 @@ std::string Code::pointer(Expr expr) {
         base = "(char*)&" + registers[place->buffer];
     else if (tiles.contains(place->buffer))
         base = tiles[place->buffer];
+    else if (aliases.contains(place->buffer))
+        base = aliases[place->buffer];
     else
         base = hole({Hole::Kind::buffer, {graph.exprs.address(place->buffer)}});
     const std::optional<int64_t> bytes = graph.exprs.as_integer(place->offset);

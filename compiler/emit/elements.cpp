@@ -83,10 +83,6 @@ private:
     const Launch& launch(size_t step) const { return std::get<Launch>(sequence_.steps.nodes[step].work); }
     std::string count(Expr value) { return code_.value(exprs_.convert(value, index_type_)); }
     std::string count(int64_t value) { return count(exprs_.integer(value)); }
-    Expr start_of(const Storage& storage) {
-        return exprs_.offset(exprs_.address(storage.buffer),
-                             exprs_.binary(Op::add, storage.base, exprs_.integer(storage.offset)));
-    }
     std::string identity(size_t step) {
         const Scalar value = identity_of(*launch(step).reduction);
         return fmt::format("cgc_support::bits_as<{}>({:#x}ul)", code_.type(value.type), value.bits);
@@ -146,7 +142,7 @@ private:
                                                                          : fmt::format("{}<{}>", verb, word_of(word));
             repeat("cgc_r", rounds);
             code_.line("cgc_support::{}(cgc_held{}[cgc_r], {} + {} * {}ul);", callee, i,
-                       code_.pointer(start_of(storage)), first, storage.bytes);
+                       code_.pointer(start_of(code_.graph, storage)), first, storage.bytes);
             code_.line("}}");
         };
         for (size_t i = 0; i < sequence_.storage.size(); ++i) {
@@ -175,56 +171,6 @@ private:
         return digit.radix ? value + " % " + count(*digit.radix) : value;
     }
 
-    /// Writes where the step's sites lead, and gives the context's `sites`.
-    std::string write_sites(const Launch& step, bool is_wide) {
-        const kernels::Summary& summary = *code_.graph.kernels[step.kernel].summary;
-        uint64_t moved = 0;
-        for (const Touch& touch : step.footprint->touches) {
-            for (size_t i = 0; i < sequence_.storage.size(); ++i) {
-                const Storage& storage = sequence_.storage[i];
-                if (!(is_wide || storage.is_private()) || !is_held(code_.graph, step, touch, storage)) continue;
-                const uint32_t number = summary.sites[*touch.access->site].number;
-                if ((moved >> number & 1) != 0) continue;
-                if (moved == 0) code_.line("void* cgc_to[{}];", code_.graph.asserts_assumptions ? 128 : 64);
-                moved |= uint64_t{1} << number;
-                code_.line("cgc_to[{}] = cgc_held{}{} + {};", number, i,
-                           is_wide ? fmt::format("[cgc_r] + cgc_k * {}", storage.bytes) : "",
-                           site_offset(touch) - storage.offset);
-                if (code_.graph.asserts_assumptions) {
-                    code_.line("cgc_to[64 + {}] = {} + (cgc_e * {}l + {});", number, code_.pointer(start_of(storage)),
-                               storage.bytes, site_offset(touch) - storage.offset);
-                }
-            }
-        }
-        return moved == 0 ? Context{}.sites : fmt::format("{:#x}ul, cgc_to", moved);
-    }
-
-    /// Gives the step's `threadIdx` and `blockIdx`.
-    std::array<std::array<std::string, 3>, 2> write_indices(const Launch& step, bool is_wide) {
-        using Kind = Domain::Digit::Kind;
-        const std::vector<Domain::Digit>& digits = step.footprint->domain->digits;
-        std::array<std::string, 3> thread{"0", "0", "0"}, block{"0", "0", "0"};
-        for (const Domain::Digit& digit : digits) {
-            const std::string value = digit_value(digit, is_wide);
-            const std::string threads = block_extent(code_, step, digit.axis);
-            const char axis = "xyz"[digit.axis];
-            if (digit.kind != Kind::global) {
-                (digit.kind == Kind::thread ? thread : block)[digit.axis] = fmt::format("unsigned({})", value);
-            } else if (digits.size() == 1 || exprs_.range(digit.extent).high > INT32_MAX || !is_wide) {
-                thread[digit.axis] = fmt::format("unsigned({} % {})", value, threads);
-                block[digit.axis] = fmt::format("unsigned({} / {})", value, threads);
-            } else {
-                // Only in this form does NVRTC see that the kernel's own sum is this index, and drop its guard.
-                code_.line("const unsigned cgc_{0} = {1}, cgc_block_{0} = cgc_support::opaque(cgc_{0} / {2});", axis,
-                           value, threads);
-                code_.line("__builtin_assume(cgc_{} < {});", axis, count(digit.extent));
-                thread[digit.axis] = fmt::format("cgc_{0} - cgc_block_{0} * {1}", axis, threads);
-                block[digit.axis] = fmt::format("cgc_block_{}", axis);
-            }
-        }
-        return {thread, block};
-    }
-
     void write_step(size_t position, bool is_wide) {
         const Launch& step = launch(position);
         const Domain& domain = *step.footprint->domain;
@@ -235,15 +181,22 @@ private:
                 guards.push_back(fmt::format("{} < {}", digit_value(digit, is_wide), count(digit.extent)));
         }
         code_.add_line(guards.empty() ? "{" : fmt::format("if ({}) {{", fmt::join(guards, " && ")));
-        const auto [thread, block] = write_indices(step, is_wide);
-        const std::string sites = write_sites(step, is_wide);
-        std::string arguments = write_arguments(code_, step);
+        std::vector<std::string> digits;
+        for (const Domain::Digit& digit : domain.digits) digits.push_back(digit_value(digit, is_wide));
+        Context context;
+        write_indices(code_, step, digits, is_wide && digits.size() > 1, context);
+        context.sites = write_sites(code_, sequence_, step, [&](size_t i) -> std::string {
+            if (is_wide) return fmt::format("cgc_held{}[cgc_r] + cgc_k * {}", i, sequence_.storage[i].bytes);
+            return sequence_.storage[i].is_private() ? fmt::format("cgc_held{}", i) : "";
+        });
+        std::string term;
         if (step.reduction) {
             code_.line("{} cgc_term = {};", code_.type(step.reduction->type), identity(position));
-            arguments += fmt::format(", ({})&cgc_term",
-                                     code_.graph.kernels[step.kernel].kernel->parameters.back().type->spelling);
+            term = fmt::format(", ({})&cgc_term",
+                               code_.graph.kernels[step.kernel].kernel->parameters.back().type->spelling);
         }
-        write_call(code_, step, {sites, thread, block, domain.grid}, arguments);
+        with_arguments(code_, step,
+                       [&](const std::string& arguments) { write_call(code_, step, context, arguments + term); });
         if (step.reduction)
             code_.line("cgc_total{0} = {1}()(cgc_total{0}, cgc_term);", position, functor_of(step.reduction->op));
         code_.line("}}");

@@ -2,6 +2,8 @@
 #include <bit>
 
 #include "compiler/emit/plans.hpp"
+#include "compiler/plan/legality.hpp"
+#include "compiler/plan/storage.hpp"
 
 namespace cgc::emit {
 namespace {
@@ -16,6 +18,21 @@ std::string unflattened(const std::string& linear, const std::array<std::string,
     const bool is_last =
         std::all_of(extents.begin() + axis + 1, extents.end(), [](const std::string& extent) { return extent == "1"; });
     return is_last ? index : index + " % " + extents[axis];
+}
+
+/// The buffers that independent threads write in a loop, and reach only by plain accesses through plain arguments.
+std::set<BufferId> written_in_loops(Graph& graph, const Launch& launch) {
+    std::set<BufferId> buffers;
+    if (!graph.kernels[launch.kernel].summary->why_collective.empty() || launch.footprint->loses_track())
+        return buffers;
+    for (const Touch& touch : launch.footprint->touches) {
+        if (touch.access->writes && touch.access->loop != kernels::Loop::none) buffers.insert(*touch.buffer);
+    }
+    for (const Touch& touch : launch.footprint->touches) {
+        if (!plan::can_be_moved(graph, launch, touch) || graph.buffers[*touch.buffer].kind == BufferKind::variable)
+            buffers.erase(*touch.buffer);
+    }
+    return buffers;
 }
 
 }  // namespace
@@ -38,8 +55,37 @@ void write_launch(Code& code, const Launch& launch, const Host& host) {
         if (threads[axis] != "1") code.line("__builtin_assume({} < {});", thread[axis], threads[axis]);
         if (blocks[axis] != "1") code.line("__builtin_assume({} < {});", block[axis], blocks[axis]);
     }
+    with_arguments(code, launch, [&](const std::string& arguments) {
+        write_call(code, launch, {.thread = thread, .block = block, .grid = launch.grid}, arguments);
+    });
+}
+
+void with_arguments(Code& code, const Launch& launch, const std::function<void(const std::string&)>& call) {
+    Graph& graph = code.graph;
+    if (graph.settings.level < 2 || !launch.footprint->has_long_loops()) return call(write_arguments(code, launch));
+    std::map<BufferId, std::string> aliases;
+    std::vector<std::string> parameters, pointers;
+    const std::set<BufferId> exclusive = written_in_loops(graph, launch);
+    for (const Touch& touch : launch.footprint->touches) {
+        if (!touch.buffer || aliases.contains(*touch.buffer) || code.registers.contains(*touch.buffer) ||
+            code.tiles.contains(*touch.buffer) || !plan::can_be_moved(graph, launch, touch) ||
+            touch.access->provenance.arguments.empty())
+            continue;
+        std::string alias = code.pointer(graph.exprs.address(*touch.buffer));
+        if (exclusive.contains(*touch.buffer)) {
+            pointers.push_back(std::exchange(alias, fmt::format("cgc_own{}", pointers.size())));
+            parameters.push_back("char* __restrict__ " + alias);
+        }
+        aliases[*touch.buffer] =
+            plan::start_alignment(graph, *touch.buffer) >= 16 ? "cgc_support::aligned(" + alias + ")" : alias;
+    }
+    // Unlike a kernel's own `__restrict__`, this lets no load cross a barrier or a wait outside the call.
+    if (!pointers.empty()) code.line("[&]({}) __attribute__((always_inline)) {{", fmt::join(parameters, ", "));
+    code.aliases = std::move(aliases);
     const std::string arguments = write_arguments(code, launch);
-    write_call(code, launch, {.thread = thread, .block = block, .grid = launch.grid}, arguments);
+    code.aliases.clear();
+    call(arguments);
+    if (!pointers.empty()) code.line("}}({});", fmt::join(pointers, ", "));
 }
 
 std::string block_extent(Code& code, const Launch& launch, int axis) {
@@ -96,10 +142,73 @@ void write_call(Code& code, const Launch& launch, const Context& context, const 
     const std::array extents{extent(context.grid[0]), extent(context.grid[1]), extent(context.grid[2])};
     const std::array threads{block_extent(code, launch, 0), block_extent(code, launch, 1),
                              block_extent(code, launch, 2)};
-    code.line("::{}({{{}, uint3{{{}}}, uint3{{{}}}, dim3({}), dim3({}){}}}{});",
-              code.graph.kernels[launch.kernel].kernel->body, context.sites, fmt::join(context.thread, ", "),
-              fmt::join(context.block, ", "), fmt::join(threads, ", "), fmt::join(extents, ", "),
-              context.route.empty() ? "" : ", " + context.route, arguments);
+    const KernelRef& kernel = code.graph.kernels[launch.kernel];
+    std::string callee = kernel.kernel->body;
+    if (context.lockstep_loop) {
+        const kernels::CodePosition& where = kernel.summary->loops[*context.lockstep_loop].where;
+        code.lockstep_loops.emplace(where.file, where.position.line);
+        callee = kernels::lockstep_copy_of(callee, where.position.line);
+    }
+    code.line("::{}({{{}, uint3{{{}}}, uint3{{{}}}, dim3({}), dim3({}){}}}{}{});", callee, context.sites,
+              fmt::join(context.thread, ", "), fmt::join(context.block, ", "), fmt::join(threads, ", "),
+              fmt::join(extents, ", "), context.route.empty() ? "" : ", " + context.route,
+              context.lockstep_loop ? ", cgc_meet" : "", arguments);
+}
+
+void write_indices(Code& code, const Launch& step, const std::vector<std::string>& digits, bool is_certain,
+                   Context& context) {
+    using Kind = Domain::Digit::Kind;
+    ExprPool& exprs = code.graph.exprs;
+    context.thread = context.block = {"0", "0", "0"};
+    context.grid = step.footprint->domain->grid;
+    for (size_t i = 0; i < digits.size(); ++i) {
+        const Domain::Digit& digit = step.footprint->domain->digits[i];
+        const std::string threads = block_extent(code, step, digit.axis);
+        const char axis = "xyz"[digit.axis];
+        if (digit.kind != Kind::global) {
+            (digit.kind == Kind::thread ? context.thread : context.block)[digit.axis] =
+                fmt::format("unsigned({})", digits[i]);
+        } else if (!is_certain || exprs.range(digit.extent).high > INT32_MAX) {
+            context.thread[digit.axis] = fmt::format("unsigned({} % {})", digits[i], threads);
+            context.block[digit.axis] = fmt::format("unsigned({} / {})", digits[i], threads);
+        } else {
+            // Only in this form does NVRTC see that the kernel's own sum is this index, and drop its guard.
+            code.line("const unsigned cgc_{0} = {1}, cgc_block_{0} = cgc_support::opaque(cgc_{0} / {2});", axis,
+                      digits[i], threads);
+            code.line("__builtin_assume(cgc_{} < {});", axis, code.value(exprs.convert(digit.extent, ScalarType::u32)));
+            context.thread[digit.axis] = fmt::format("cgc_{0} - cgc_block_{0} * {1}", axis, threads);
+            context.block[digit.axis] = fmt::format("cgc_block_{}", axis);
+        }
+    }
+}
+
+Expr start_of(Graph& graph, const Storage& storage) {
+    ExprPool& exprs = graph.exprs;
+    return exprs.offset(exprs.address(storage.buffer),
+                        exprs.binary(Op::add, storage.base, exprs.integer(storage.offset)));
+}
+
+std::string write_sites(Code& code, const Sequence& sequence, const Launch& step,
+                        const std::function<std::string(size_t)>& place) {
+    const kernels::Summary& summary = *code.graph.kernels[step.kernel].summary;
+    uint64_t moved = 0;
+    for (const Touch& touch : step.footprint->touches) {
+        for (size_t i = 0; i < sequence.storage.size(); ++i) {
+            const Storage& storage = sequence.storage[i];
+            if (!is_held(code.graph, step, touch, storage) || place(i).empty()) continue;
+            const uint32_t number = summary.sites[*touch.access->site].number;
+            if ((moved >> number & 1) != 0) continue;
+            if (moved == 0) code.line("void* cgc_to[{}];", code.graph.asserts_assumptions ? 128 : 64);
+            moved |= uint64_t{1} << number;
+            code.line("cgc_to[{}] = {} + {};", number, place(i), site_offset(touch) - storage.offset);
+            if (code.graph.asserts_assumptions) {
+                code.line("cgc_to[64 + {}] = {} + (cgc_e * {}l + {});", number,
+                          code.pointer(start_of(code.graph, storage)), storage.bytes,
+                          site_offset(touch) - storage.offset);
+            }
+        }
+    }
+    return moved == 0 ? Context{}.sites : fmt::format("{:#x}ul, cgc_to", moved);
 }
 
 }  // namespace cgc::emit

@@ -120,6 +120,7 @@ void ModuleWriter::write_kernel(const Family& family, const std::vector<size_t>&
     home.bodies.insert(wrapper.code.bodies.begin(), wrapper.code.bodies.end());
     home.has_tiles |= wrapper.code.has_tiles;
     home.selection.picked_loops.insert(wrapper.code.picked_loops.begin(), wrapper.code.picked_loops.end());
+    home.selection.lockstep_loops.insert(wrapper.code.lockstep_loops.begin(), wrapper.code.lockstep_loops.end());
     home.types.insert(wrapper.code.types.begin(), wrapper.code.types.end());
     for (const size_t member : members) {
         Call call{static_cast<uint32_t>(variant_.kernels.size())};

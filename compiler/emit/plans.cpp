@@ -139,6 +139,7 @@ void write_node(Code& code, const Node& node, const Host& host) {
     if (const auto* sequence = std::get_if<Sequence>(&node.work)) {
         if (sequence->is_resident) return write_resident(code, *sequence);
         if (sequence->scope == Scope::thread) return write_elements(code, *sequence, host);
+        if (sequence->scope == Scope::brick) return write_bricks(code, *sequence);
         return write_block_sequence(code, *sequence, host);
     }
     if (const auto* launch = std::get_if<Launch>(&node.work)) return write_launch(code, *launch, host);

@@ -20,6 +20,7 @@ void write_node(Code& code, const ir::Node& node, const Host& host);
 void write_barrier(Code& code, const Host& host);
 
 void write_elements(Code& code, const ir::Sequence& sequence, const Host& host);
+void write_bricks(Code& code, const ir::Sequence& sequence);
 void write_parallel(Code& code, const ir::Parallel& parallel);
 void write_loop(Code& code, const ir::Loop& loop, const Host& host);
 void write_tiling(Code& code, const ir::Tiling& tiling);
@@ -42,9 +43,27 @@ struct Context {
     std::array<std::string, 3> block;
     std::array<ir::Expr, 3> grid;
     std::string route;  ///< In a tile: the function that redirects them instead, and any trip that is picked.
+    std::optional<size_t> lockstep_loop;  ///< Among the summary's: the copy hands it to `cgc_meet`.
 };
 
+/// Gives `context` the thread of an element from C++ for its digits. If they are `certain`ly below their extents, the
+/// kernel's own guard can be dropped.
+void write_indices(Code& code, const ir::Launch& step, const std::vector<std::string>& digits, bool is_certain,
+                   Context& context);
+
+/// Writes where a step's sites lead for element `cgc_e`, and gives the context's `sites`. `place` gives C++ for the
+/// element's bytes of the sequence's storage i, or "" if they stay in memory.
+std::string write_sites(Code& code, const ir::Sequence& sequence, const ir::Launch& step,
+                        const std::function<std::string(size_t i)>& place);
+
+/// Where element 0's bytes lie.
+ir::Expr start_of(ir::Graph& graph, const ir::Storage& storage);
+
 void write_call(Code& code, const ir::Launch& launch, const Context& context, const std::string& arguments);
+
+/// Writes a launch's arguments and then what `call` does with them, where the compiler knows what helps the launch's
+/// long loops: how the buffers are aligned, and that nothing else reaches those that the loops write.
+void with_arguments(Code& code, const ir::Launch& launch, const std::function<void(const std::string&)>& call);
 
 /// `truth` is C++.
 std::string decision_statement(Code& code, const ir::Assign::Decision& decision, std::string_view truth);

@@ -31,6 +31,11 @@ template <class To, class From> CGC_INLINE To bits_as(From value) {
 CGC_INLINE unsigned opaque(unsigned value) { asm("" : "+r"(value)); return value; }
 CGC_INLINE unsigned long opaque(unsigned long value) { asm("" : "+l"(value)); return value; }
 
+CGC_INLINE char* aligned(char* buffer) {
+    cgc_expect_aligned(buffer, 16);
+    return (char*)__builtin_assume_aligned(buffer, 16);
+}
+
 // There is a table only in a stepwise launch, where the host takes the branches.
 CGC_INLINE void decide(unsigned long long handle, unsigned* table, bool value) {
     if (table) table[handle] = value; else cudaGraphSetConditional(handle, value);
@@ -78,6 +83,28 @@ template <class Word, int Bytes, int Threads> CGC_INLINE void copy_tile(unsigned
     cgc_expect_aligned(to, sizeof(Word));
     cgc_expect_aligned(from, sizeof(Word));
     for (unsigned i = thread; i < Bytes / sizeof(Word); i += Threads) ((Word*)to)[i] = ((const Word*)from)[i];
+}
+
+// Element K's thread runs as far as its loop, and from there starts the next. The last runs the trips of them all.
+template <unsigned Count, int Unrolling, unsigned K = 0, class Thread, class Test, class Trip>
+CGC_INLINE void lockstep(const Thread& thread, const Test& others_go_on, const Trip& others_trip) {
+    bool has_met = false;
+    thread(K, [&](const auto& goes_on, const auto& trip) __attribute__((always_inline)) {
+        has_met = true;
+        const auto all_go_on = [&]() __attribute__((always_inline)) {
+            const bool others = others_go_on(), own = goes_on();
+            cgc_expect(K == 0 || others == own, "neighbouring threads make equally many trips of this loop");
+            return K == 0 ? own : others;
+        };
+        const auto all_trip = [&]() __attribute__((always_inline)) { others_trip(); trip(); };
+        if constexpr (K + 1 < Count) {
+            lockstep<Count, Unrolling, K + 1>(thread, all_go_on, all_trip);
+        } else {
+#pragma unroll Unrolling
+            while (all_go_on()) all_trip();
+        }
+    });
+    cgc_expect(has_met, "every thread reaches the loop");
 }
 
 struct Add { template <class T> CGC_INLINE T operator()(T a, T b) const { return a + b; } };

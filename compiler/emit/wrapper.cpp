@@ -17,7 +17,7 @@ bool waits(const Node& node) {
 
 /// Whether one thread of a sequence may see in memory what another has written.
 bool passes_through_memory(const Sequence& sequence) {
-    if (sequence.scope == Scope::thread) return false;
+    if (sequence.scope == Scope::thread || sequence.scope == Scope::brick) return false;
     History history;
     uint32_t position = 0;
     const auto conflicts = [&](const Node& step) { return !history.add(position++, step.effects).empty(); };

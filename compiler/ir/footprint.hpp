@@ -33,6 +33,7 @@ struct Domain {
         Expr weight;
         std::optional<Expr> radix;  ///< Empty for the last digit.
         Expr extent;                ///< Elements whose digit is not below this have no thread.
+        Wide first = 0;             ///< Those whose digit is below this have one, but it does nothing.
 
         bool has_gaps() const { return radix && *radix != extent; }
     };

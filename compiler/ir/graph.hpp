@@ -147,6 +147,7 @@ struct ExternCall {
     std::vector<Expr> bytes;
 };
 
+struct Bricks;
 struct Node;
 
 struct Body {
@@ -166,7 +167,7 @@ struct Conditional {
 };
 
 /// The threads that run a Sequence together, and that its barriers wait for.
-enum class Scope : uint8_t { thread, block, cluster, grid };
+enum class Scope : uint8_t { thread, brick, block, cluster, grid };
 
 struct Shape {
     std::array<Expr, 3> grid;  ///< i64, known by launch.
@@ -216,6 +217,7 @@ struct Elements {
 
 /// Steps that run in order in one kernel.
 /// - In a thread, each step is a Launch, and each element runs its own thread of each.
+/// - In a brick, the same, but the elements are dealt out along the axes of a grid: see bricks.hpp.
 /// - In a block, each block runs its own block of each Launch and its share of each thread sequence.
 /// - If *resident*, one block, cluster or grid runs the whole of each step, which may be any plan or scalar work.
 struct Sequence {
@@ -224,6 +226,7 @@ struct Sequence {
     Body steps;
     Shape shape;  ///< In a thread sequence only `block` is set.
     Elements elements;
+    std::shared_ptr<const Bricks> bricks;
     std::vector<Storage> storage;
     /// A resident's device values, of which every thread has a copy in a register.
     std::map<BufferId, ScalarType> scalars;

@@ -7,6 +7,7 @@
 
 #include "compiler/kernels/import/copies.hpp"
 #include "compiler/kernels/import/header_macros.hpp"
+#include "compiler/kernels/import/lockstep.hpp"
 #include "compiler/kernels/import/outliner.hpp"
 #include "compiler/kernels/import/printer.hpp"
 #include "compiler/kernels/import/spaces.hpp"
@@ -170,6 +171,11 @@ struct Unit::State {
             false);
         if (parsed.problems.empty() && !parsed.declarations.empty() && parsed.declarations.back()->hasBody())
             add_definition_references(*parsed.declarations.back(), references);
+    }
+
+    const std::string& qualified_name_of(const Kernel& kernel) const {
+        return llvm::find_if(kernels, [&](const auto& entry) { return &entry.second.kernel == &kernel; })
+            ->second.qualified_name;
     }
 
     KnownKernel describe(const clang::FunctionDecl& function) {
@@ -402,9 +408,7 @@ const Kernel& Unit::resolve(const std::vector<Snippet>& callee, const std::vecto
 }
 
 void Unit::copy_plainly(const Kernel& kernel, const std::string& why) {
-    const std::string& name = llvm::find_if(state_->kernels, [&](const auto& entry) {
-                                  return &entry.second.kernel == &kernel;
-                              })->second.qualified_name;
+    const std::string& name = state_->qualified_name_of(kernel);
     for (auto& [function, known] : state_->kernels) {
         if (known.qualified_name == name) known.kernel.why_plain = why;
     }
@@ -413,10 +417,17 @@ void Unit::copy_plainly(const Kernel& kernel, const std::string& why) {
 
 bool Unit::can_pick_trip(const Line& line) const { return kernels::can_pick_trip(state_->outline, line); }
 
+bool Unit::can_hand_over(const Kernel& kernel, const Line& line) const {
+    const LockstepLoop* loop = lockstep_loop_at(state_->outline, line);
+    return loop && chunk_at(state_->outline, loop->keyword)->functions.front().qualified_name ==
+                       state_->qualified_name_of(kernel);
+}
+
 std::string Unit::device_source(const Selection& selection) {
     Roots roots{.drop_restrict = selection.drop_restrict,
                 .unrolling = selection.unrolling,
-                .picked_loops = selection.picked_loops};
+                .picked_loops = selection.picked_loops,
+                .lockstep_loops = selection.lockstep_loops};
     for (const std::string& name : selection.variables) {
         const clang::VarDecl* variable = state_->variables.at(name);
         roots.used.push_back({variable});

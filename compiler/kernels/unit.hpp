@@ -85,7 +85,11 @@ struct Selection {
     std::vector<std::string> types;      ///< `Type::spelling`s that appended code uses, beyond the kernels' parameters.
     Unrolling unrolling;
     std::set<Line> picked_loops;  ///< Those that make only one trip where the context names it.
+    std::set<Line> lockstep_loops;
 };
+
+/// The name of the second copy of a kernel, which hands over the loop at a line: see import/lockstep.hpp.
+std::string lockstep_copy_of(std::string copy, uint32_t line);
 
 /// Failures throw Rejection, located in the user's files. Answers are cached, so asking again is cheap.
 class Unit {
@@ -124,6 +128,8 @@ public:
 
     /// Whether the line's only loop is in a kernel's own text, and has the form `for (int k = …; …; k++)`.
     bool can_pick_trip(const Line& line) const;
+    /// Whether the line's only loop is an outermost `for` in the kernel's own text, which closures can stand for.
+    bool can_hand_over(const Kernel& kernel, const Line& line) const;
 
     /// Source for NVRTC and for Clang: what the selection reaches, preprocessed, with host code left out and
     /// `#line` marks. It includes only the toolkit's headers and, under Clang, the standard library's.

@@ -1,5 +1,6 @@
 #include <boost/range/adaptor/reversed.hpp>
 
+#include "compiler/choices.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/plan/cost.hpp"
@@ -15,6 +16,8 @@ constexpr Wide most_instructions = 3000;
 constexpr Wide most_trips_in_full = 64;
 /// Trips that are left over run one by one, so more than this would slow loops of middling length.
 constexpr Wide usual_times = 16;
+/// In a loop this long they hardly count.
+constexpr Wide least_trips_for_more = 512;
 
 /// Of one loop in the source, over all the launches that run it.
 struct Demand {
@@ -22,6 +25,8 @@ struct Demand {
     Wide instructions = 0;
     bool is_worth_deepening = true;
     bool has_few_threads = false;
+    bool is_starved = true;  ///< Always long, in so few threads that only a deep loop keeps the memory busy.
+    Wide most_times = 0;
     bool is_nest_too_large = false;
     Wide trips_in_tiles = 0;  ///< There the addresses must be constants.
 
@@ -34,7 +39,10 @@ struct Demand {
         if (trips <= Footprint::short_loop) return is_small ? trips : 0;
         if (!is_worth_deepening || !has_few_threads) return 0;
         if (trips <= most_trips_in_full && is_small) return trips;
-        return usual_times * instructions <= most_instructions ? usual_times : 0;
+        for (Wide times = is_starved ? most_times : usual_times; times >= usual_times; times /= 2) {
+            if (times * instructions <= most_instructions) return times;
+        }
+        return 0;
     }
 };
 
@@ -42,6 +50,16 @@ using Place = std::tuple<uint32_t, std::string_view, uint32_t>;
 
 Place place_of(const KernelRef& kernel, const kernels::Loop& loop) {
     return {kernel.unit, loop.where.file, loop.where.position.line};
+}
+
+/// Otherwise a loop may be far shorter than its bound.
+bool has_fixed_integers(const Graph& graph, const Launch& launch) {
+    return std::ranges::all_of(launch.arguments, [&](const Argument& argument) {
+        return std::ranges::all_of(argument.fields, [&](const Argument::Field& field) {
+            return graph.exprs.as_integer(field.value) || graph.exprs.has(field.value, Op::address) ||
+                   format::is_floating(graph.exprs.type(field.value));
+        });
+    });
 }
 
 /// Unrolling a loop repeats what unrolling added to the loops inside it. Inner ones gain more, so they come first.
@@ -62,7 +80,8 @@ void advise_unrolling(Graph& graph) {
     for_each_body(graph.body, [&](const Body& body) {
         for (const Node& node : body.nodes) {
             if (!is_kernel(node)) continue;
-            const bool has_few_threads = threads_started(graph, node) <= enough_threads(graph);
+            const Wide threads = threads_started(graph, node);
+            const bool has_few_threads = threads <= enough_threads(graph);
             for_each_launch(node, [&](const Launch& launch) {
                 const KernelRef& kernel = graph.kernels[launch.kernel];
                 for (size_t i = 0; i < kernel.summary->loops.size(); ++i) {
@@ -77,6 +96,11 @@ void advise_unrolling(Graph& graph) {
                         demand.trips_in_tiles =
                             std::max(demand.trips_in_tiles, std::min(launch.footprint->trips[i], most_trips_in_full));
                     demand.has_few_threads |= has_few_threads;
+                    demand.is_starved &= 4 * threads <= enough_threads(graph) && !resident_sequence(node) &&
+                                         launch.footprint->trips[i] >= least_trips_for_more &&
+                                         launch.footprint->trips[i] < INT32_MAX / 2 &&
+                                         has_fixed_integers(graph, launch);
+                    if (demand.is_starved) demand.most_times = chosen(graph, "deepest_unrolling");
                 }
             });
         }

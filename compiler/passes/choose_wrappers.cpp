@@ -1,3 +1,4 @@
+#include "compiler/ir/bricks.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/plan/cost.hpp"
@@ -15,6 +16,7 @@ constexpr uint32_t least_registers = 40, ample_registers = 64;
 /// Left alone, ptxas saves registers for as many blocks as fit, and so keeps few of a loop's loads in flight.
 uint32_t blocks_to_hold(Graph& graph, const Node& node) {
     if (const auto* tiling = std::get_if<Tiling>(&node.work)) return tiling->shape.blocks_to_hold;
+    if (const Bricks* bricks = bricks_of(node); bricks && bricks->blocks_to_hold != 0) return bricks->blocks_to_hold;
     bool gathers = false, may_wait = false;
     for_each_launch(node, [&](const Launch& launch) {
         const kernels::Summary& summary = *graph.kernels[launch.kernel].summary;

@@ -20,10 +20,12 @@ constexpr auto passes = std::to_array<Pass>({
     {"plan_stencils", 2, plan::plan_stencils, optional},
     {"unroll_counted_loops", 2, unroll_counted_loops, optional},
     {"plan_threads", 0, plan::plan_threads},  // A reduction is always a thread sequence.
+    {"plan_lockstep", 2, plan::plan_lockstep, optional},
     {"plan_blocks", 2, plan::plan_blocks, optional},
     {"plan_control_flow", 2, plan::plan_control_flow, optional},
     {"plan_halos", 2, plan::plan_halos, optional},  // After that, since a step with a halo fixes the size of a block.
     {"coarsen", 2, plan::coarsen, optional},
+    {"reshape_launches", 2, plan::reshape_launches, optional},
     {"plan_siblings", 2, plan::plan_siblings, optional},
     {"plan_chains", 2, plan::plan_chains, optional},      // After that, since side by side is quicker than in turn.
     {"store_reductions", 2, store_reductions, optional},  // After that, since a resident keeps results in registers.

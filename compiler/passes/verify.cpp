@@ -2,10 +2,12 @@
 
 #include <cgc/error.hpp>
 
+#include "compiler/ir/bricks.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/lifetimes.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/plan/legality.hpp"
+#include "compiler/plan/storage.hpp"
 
 namespace cgc::passes {
 namespace {
@@ -58,11 +60,18 @@ void check_sequence(const Graph& graph, const Sequence& sequence) {
             fail(fmt::format("two blocks write the results of '{}'", node.origin.name));
         for (const plan::Step& earlier : steps) {
             if (find_conflict(earlier.node->effects, node.effects).first &&
-                plan::check_order(graph, sequence.scope, earlier, {&node, elements.share}))
+                plan::check_order(graph, sequence.bricks ? Scope::thread : sequence.scope, earlier,
+                                  {&node, elements.share}))
                 fail(fmt::format("'{}' is fused with '{}' wrongly", earlier.node->origin.name, node.origin.name));
         }
         steps.push_back({&node, elements.share});
     }
+}
+
+/// Elements that a brick repeats must have no effect but on its registers.
+void check_bricks(const Graph& graph, const Node& node) {
+    if (bricks_of(node)->volume() > 1 && !plan::holds_all_effects(graph, std::get<Sequence>(node.work)))
+        fail(fmt::format("'{}' may be run twice", node.origin.name));
 }
 
 void check_node(const Graph& graph, const Node& node) {
@@ -73,6 +82,7 @@ void check_node(const Graph& graph, const Node& node) {
         }
     });
     if (const auto* parallel = std::get_if<Parallel>(&node.work)) check_independent(parallel->members);
+    if (bricks_of(node)) check_bricks(graph, node);
     const auto* sequence = std::get_if<Sequence>(&node.work);
     if (Effects pending; sequence && sequence->is_resident)
         check_barriers(graph, *sequence, sequence->steps, pending);

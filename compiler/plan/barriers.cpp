@@ -90,7 +90,7 @@ void place_barriers(Graph& graph) {
     const Pointers pointers(graph);
     for_each_node(graph.body, [&](Node& node) {
         auto* sequence = std::get_if<Sequence>(&node.work);
-        if (!sequence || sequence->scope == Scope::thread) return;
+        if (!sequence || sequence->scope == Scope::thread || sequence->scope == Scope::brick) return;
         std::vector<Node>& steps = sequence->steps.nodes;
         if (sequence->is_resident) {
             sequence->scalars = find_scalars(graph, pointers, *sequence);

@@ -187,6 +187,17 @@ void stage_in_registers(Graph& graph, Node& node) {
     for (const Candidate& candidate : find_candidates(graph, sequence)) add_storage(sequence, candidate, false, false);
 }
 
+bool holds_all_effects(const Graph& graph, const Sequence& sequence) {
+    bool holds = std::ranges::none_of(sequence.steps.nodes, [](const Node& step) {
+        return footprint_of(step).has_other_effects || has_reductions(step);
+    });
+    for_each_touch(sequence, [&](const Launch& launch, const Touch& touch) {
+        const auto serves = [&](const Storage& storage) { return is_held(graph, launch, touch, storage); };
+        holds &= !touch.access->writes || std::ranges::any_of(sequence.storage, serves);
+    });
+    return holds;
+}
+
 std::map<BufferId, ScalarType> find_scalars(Graph& graph, const Pointers& pointers, const Sequence& resident) {
     std::map<BufferId, ScalarType> found, types;
     std::set<BufferId> refused;

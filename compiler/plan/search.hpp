@@ -22,6 +22,15 @@ bool tile_stencils(ir::Graph& graph, ir::Body& body);
 ///     square<<<n / 256, 256>>>(x, t);  add<<<64, 128>>>(t, y);   =>   for each e: { square(e); add(e); }
 void plan_threads(ir::Graph& graph);
 
+/// Brick sequences, of launches whose neighbouring threads load the same values in a long loop:
+///
+///     for (k) c[i][j] += a[i][k] * b[k][j];   =>   for each 4 × 4 of c, in registers: for (k) { 8 loads; 16 sums }
+void plan_lockstep(ir::Graph& graph);
+
+/// Brick sequences, of lone launches whose own shape starts idle threads, scatters accesses or uses few
+/// multiprocessors.
+void reshape_launches(ir::Graph& graph);
+
 /// Block sequences, of launches in which each block uses only its own data. Independent threads take a neighbour's
 /// blocks.
 void plan_blocks(ir::Graph& graph);

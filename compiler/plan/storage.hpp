@@ -13,6 +13,9 @@ void keep_in_registers(ir::Graph& graph);
 /// The same for one thread sequence, with all that it writes taken to be needed later.
 void stage_in_registers(ir::Graph& graph, ir::Node& node);
 
+/// Whether a thread or brick sequence's elements do nothing but read memory and write its registers.
+bool holds_all_effects(const ir::Graph& graph, const ir::Sequence& sequence);
+
 /// Gives a block sequence of the list `body` tiles for what its steps pass to each other.
 void keep_in_tiles(ir::Graph& graph, ir::Node& node, ir::BodyId body, const std::vector<uint32_t>& users);
 

@@ -168,7 +168,8 @@ void choose_shape(Graph& graph, Node& node, BodyId body) {
 
 bool is_light(const Graph& graph, const Node& launch) {
     const auto has_idle_elements = [&](const Domain::Digit& digit) {
-        return digit.radix && 4 * graph.exprs.range(*digit.radix).high > 5 * graph.exprs.range(digit.extent).high;
+        const Wide working = graph.exprs.range(digit.extent).high - digit.first;
+        return 4 * graph.exprs.range(digit.radix.value_or(digit.extent)).high > 5 * working;
     };
     return is_short(graph, launch) && !footprint_of(launch).has_long_loops() &&
            std::ranges::none_of(domain_of(launch)->digits, has_idle_elements);

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "compiler/emit/lower.hpp"
+#include "compiler/ir/bricks.hpp"
 #include "compiler/ir/order.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/report/obstacles.hpp"
@@ -161,7 +162,7 @@ private:
         const std::vector<Nodes> lists = lists_inside(group);
         const auto* conditional = std::get_if<Conditional>(&first.work);
         // A launch that runs by element alone needs no heading inside another kernel.
-        const bool is_lone_part = thread_sequence(first) && lists[0].size() == group.size();
+        const bool is_lone_part = (thread_sequence(first) || bricks_of(first)) && lists[0].size() == group.size();
         if (is_lone_part && !numbering_.number(first)) {
             describe(lists[0], depth);
             return say_obstacles(group, depth + 1, follows_barrier);
@@ -265,8 +266,24 @@ private:
         }
     }
 
+    void describe_bricks(const Sequence& sequence, size_t depth) {
+        const Bricks& bricks = *sequence.bricks;
+        const Node& leader = sequence.steps.nodes[bricks.leader];
+        std::vector<uint32_t> lengths;
+        lengths.reserve(bricks.axes.size());
+        for (const Bricks::Axis& axis : bricks.axes) lengths.push_back(axis.length);
+        say(depth, "starts only the threads that have work, in blocks of its own");
+        if (bricks.volume() > 1) say(depth, fmt::format("each thread takes {} elements", fmt::join(lengths, " x ")));
+        if (const std::optional<size_t> loop = bricks.lockstep_loops[bricks.leader]) {
+            const kernels::Summary& summary = *graph_.kernels[std::get<Launch>(leader.work).kernel].summary;
+            say(depth,
+                fmt::format("they share the loads of the loop at line {}", summary.loops[*loop].where.position.line));
+        }
+    }
+
     void describe_sequence(const Nodes& group, size_t depth) {
         if (const auto* tiling = std::get_if<Tiling>(&group.front()->work)) describe_tiles(*tiling, depth);
+        if (bricks_of(*group.front())) describe_bricks(std::get<Sequence>(group.front()->work), depth);
         if (const Sequence* sequence = thread_sequence(*group.front())) {
             const Elements& elements = sequence->elements;
             if (elements.width > 1)

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "compiler/ir/bricks.hpp"
 #include "compiler/ir/plan.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/report/outline.hpp"
@@ -129,9 +130,21 @@ private:
         return fmt::format("{} condition{}{}", conditional.is_loop ? "while" : "if", conditional.condition,
                            unless("steps", conditional.steps_a_trip, 1));
     }
+    std::string text(const Sequence& sequence, const Bricks& bricks) const {
+        std::string result;
+        for (const auto& [position, length] : bricks.axes) {
+            const Domain::Digit& digit = domain_of(sequence.steps.nodes[bricks.leader])->digits[position];
+            result +=
+                fmt::format(" {}{}={}..{}{}", std::array{"", "thread.", "block."}[static_cast<size_t>(digit.kind)],
+                            "xyz"[digit.axis], static_cast<int64_t>(digit.first), text(digit.extent),
+                            length == 1 ? "" : fmt::format("/{}", length));
+        }
+        return result + (bricks.lockstep_loops[bricks.leader] ? " lockstep" : "");
+    }
     std::string head(const Node&, const Sequence& sequence) const {
         std::string kind =
             fmt::format("{} {}", sequence.is_resident ? "resident" : "sequence", scope_name(sequence.scope));
+        if (sequence.bricks) return kind + text(sequence, *sequence.bricks);
         if (sequence.scope != Scope::thread) return kind;
         const auto& [count, width, rounds, pitch, most_blocks, share, halo, share_axis] = sequence.elements;
         return kind + " count=" + text(count) + unless("width", width, 1) + unless("rounds", rounds, 1) +
@@ -170,7 +183,7 @@ private:
     void write_storage(const Sequence& sequence, size_t depth) {
         for (const Storage& storage : sequence.storage) {
             say(depth,
-                fmt::format("{} {}{}{}{}{} bytes={}", sequence.scope == Scope::thread ? "registers" : "shared",
+                fmt::format("{} {}{}{}{}{} bytes={}", sequence.scope == Scope::block ? "shared" : "registers",
                             name(storage.buffer), storage.is_private() ? " private" : "", storage.loads ? " loads" : "",
                             storage.stores ? " stores" : "", storage.is_last_use ? " last_use" : "", storage.bytes));
         }

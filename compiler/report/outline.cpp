@@ -156,7 +156,7 @@ std::string launch_brackets(std::vector<std::string> grid, std::vector<std::stri
 }
 
 std::string_view scope_name(Scope scope) {
-    return std::array{"thread", "block", "cluster", "grid"}[static_cast<size_t>(scope)];
+    return std::array{"thread", "brick", "block", "cluster", "grid"}[static_cast<size_t>(scope)];
 }
 
 std::string how_joined(const Node& node) {
@@ -166,7 +166,7 @@ std::string how_joined(const Node& node) {
     const auto* sequence = std::get_if<Sequence>(&node.work);
     if (!sequence) return "";
     if (sequence->is_resident) return fmt::format("resident in one {}", scope_name(sequence->scope));
-    if (sequence->scope == Scope::thread)
+    if (sequence->scope == Scope::thread || sequence->scope == Scope::brick)
         return sequence->steps.nodes.size() > 1 ? "fused by element" : "run by element";
     const auto has_halo = [](const Node& step) {
         return thread_sequence(step) && thread_sequence(step)->elements.halo != Halo{};
@@ -182,7 +182,8 @@ const Node& first_statement(const Node& node) {
 
 std::vector<std::string> kept_in(const Graph& graph, const Node& node, Scope scope) {
     std::set<std::string> names;
-    if (const auto* sequence = std::get_if<Sequence>(&node.work); sequence && sequence->scope == scope) {
+    if (const auto* sequence = std::get_if<Sequence>(&node.work);
+        sequence && (sequence->bricks ? Scope::thread : sequence->scope) == scope) {
         for (const Storage& storage : sequence->storage) {
             if (scope == Scope::block || storage.is_private()) names.insert(graph.buffers[storage.buffer].name);
         }

@@ -7,6 +7,7 @@
 #include <llvm/IR/IntrinsicInst.h>
 
 #include "compiler/kernels/effects/data_flow.hpp"
+#include "compiler/kernels/effects/inputs.hpp"
 #include "compiler/kernels/effects/opaque_code.hpp"
 #include "compiler/kernels/effects/registers.hpp"
 #include "compiler/kernels/effects/term_builder.hpp"
@@ -20,7 +21,7 @@ using llvm::dyn_cast;
 using llvm::Instruction;
 using llvm::isa;
 
-constexpr uint32_t block_index_x = 3, grid_size_x = 9;
+constexpr uint32_t block_index_x = 3, block_size_x = 6, grid_size_x = 9;
 
 /// The innermost place in the user's own code.
 CodePosition position_of(const llvm::DebugLoc& place) {
@@ -171,6 +172,8 @@ private:
     }
 
     void read_call(const llvm::CallInst& call) {
+        if (as_marker(&call, index_marker) && !call.use_empty() && constant_operand(call, 0) < block_size_x)
+            summary_.reads_axis[constant_operand(call, 0) % 3] = true;
         if (as_marker(&call, index_marker) || as_marker(&call, argument_marker)) return;
         if (as_marker(&call, site_marker)) return read_site(call);
         if (const auto* bulk = dyn_cast<llvm::MemIntrinsic>(&call)) {
@@ -357,14 +360,29 @@ private:
         for (const llvm::Value* operand : call.args()) escape(operand);
     }
 
+    /// Whether all that a loop stores could stay in registers until it ends.
+    bool only_accumulates(const Loop& loop) const {
+        return summary_.other_effects.empty() && summary_.why_collective.empty() &&
+               llvm::all_of(summary_.accesses, [&](const Access& access) {
+                   return !access.writes || access.loop != loop.number ||
+                          (access.is_plain && !inputs_of(summary_, access.address).may_change_in(loop));
+               });
+    }
+
     Loop describe(const llvm::Loop& loop) {
         Loop result{loop.getHeader()->getNumber(), position_of(loop.getStartLoc()), loop.getLoopDepth()};
-        bool loads = false, does_more = !loop.isInnermost() || has_local_memory_;
+        bool loads = false, has_effects = false, does_more = !loop.isInnermost() || has_local_memory_;
         for (const llvm::BasicBlock* block : loop.blocks()) {
             result.instructions += block->size();
             loads |= read_blocks_.contains(block);
-            does_more |= effect_blocks_.contains(block) || meeting_blocks_.contains(block);
+            does_more |= meeting_blocks_.contains(block);
+            has_effects |= effect_blocks_.contains(block);
         }
+        does_more |= has_effects && !only_accumulates(result);
+        const auto* test = dyn_cast<llvm::BranchInst>(loop.getHeader()->getTerminator());
+        result.can_run_in_lockstep = loop.isOutermost() && loop.getExitingBlock() == loop.getHeader() && test &&
+                                     !terms_.is_irreducible() &&
+                                     inputs_of(summary_, terms_.term(test->getCondition())).is_same_for_all_threads();
         result.is_worth_deepening = loads && !does_more && !ends_by_data(loop, terms_);
         if (loop.getParentLoop()) result.parent = loop.getParentLoop()->getHeader()->getNumber();
         result.entered = terms_.condition(loop.getHeader());

@@ -301,6 +301,14 @@ std::vector<Summary> summarise(Unit& unit, const std::vector<const Kernel*>& ker
         if (!probe(*module, k).hasFnAttribute(lone_counter_mark(where.position.line)) ||
             !unit.can_pick_trip({where.file, where.position.line}))
             loop.reset();
+        for (Loop& own : summaries.back().loops) {
+            const auto shares_line = [&](const Loop& other) {
+                return other.where.position.line == own.where.position.line && other.where.file == own.where.file;
+            };
+            own.can_run_in_lockstep = own.can_run_in_lockstep &&
+                                      std::ranges::count_if(summaries.back().loops, shares_line) == 1 &&
+                                      unit.can_hand_over(*kernels[k], {own.where.file, own.where.position.line});
+        }
         summaries.back().difference = probe(*module, k).getFnAttribute(code_difference).getValueAsString();
     }
     return summaries;

@@ -94,9 +94,11 @@ struct Loop {
     CodePosition where;
     uint32_t depth = 0;  ///< How many loops it is in, itself included. Each comes before those inside it.
     uint32_t instructions = 0;
-    /// It only loads and computes, so many trips' loads could be in flight; and no loaded value ends it, as in a
-    /// sparse row, which is often short.
+    /// It only loads, computes and stores to fixed places, so many trips' loads could be in flight; and no loaded value
+    /// ends it, as in a sparse row, which is often short.
     bool is_worth_deepening = false;
+    /// All threads that enter it make equally many trips, and a copy can hand it over: see import/lockstep.hpp.
+    bool can_run_in_lockstep = false;
     int64_t parent = none;
     TermId entered = 0;
     TermId again = 0;  ///< Holds on a trip that another follows.
@@ -185,6 +187,7 @@ struct Summary {
     bool talks_across_blocks = false;  ///< Or may: it has fences, volatile memory or waits.
     bool may_wait = false;             ///< For another block, which must then be resident.
     bool orders_pointers = false;      ///< With `<` and the like.
+    std::array<bool, 3> reads_axis{};  ///< Of threadIdx or blockIdx.
     bool reads_real_indices = false;
     bool reads_real_block = false;
     bool prints = false;

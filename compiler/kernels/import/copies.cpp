@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/kernels/import/lockstep.hpp"
+
 namespace cgc::kernels {
 namespace {
 
@@ -163,7 +165,8 @@ Names helpers_to_copy(const Outline& outline) {
     return helpers;
 }
 
-std::vector<Token> copy_function(const Outline& outline, const Chunk& chunk, const Names& helpers) {
+std::vector<Token> copy_function(const Outline& outline, const Chunk& chunk, const Names& helpers,
+                                 const LockstepLoop* loop) {
     std::vector<Token> tokens(outline.tokens.begin() + chunk.begin, outline.tokens.begin() + chunk.end);
     const Function& first = chunk.functions[0];
     const size_t body = first.body != 0 ? first.body - chunk.begin : tokens.size();
@@ -208,6 +211,7 @@ std::vector<Token> copy_function(const Outline& outline, const Chunk& chunk, con
             prepend(tokens, tokens[i].call - chunk.begin, "cgc_context");
         }
     }
+    if (loop) hand_over_loop(tokens, outline, chunk, *loop);
     return is_plain ? tokens : with_sites(tokens, body);
 }
 

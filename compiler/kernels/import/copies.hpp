@@ -52,8 +52,9 @@ Names helpers_to_copy(const Outline& outline);
 std::string name_of_accessor_copy(const Outline& outline, const Function& accessor);
 Names accessor_copies_called(const std::vector<Token>& copy);
 
-/// The copy of a chunk that declares a kernel, one of `helpers` or an accessor.
-std::vector<Token> copy_function(const Outline& outline, const Chunk& chunk, const Names& helpers);
+/// The copy of a chunk that declares a kernel, one of `helpers` or an accessor. It hands over `loop`, if any.
+std::vector<Token> copy_function(const Outline& outline, const Chunk& chunk, const Names& helpers,
+                                 const LockstepLoop* loop = nullptr);
 
 bool can_pick_trip(const Outline& outline, const Line& line);
 

@@ -88,11 +88,21 @@ struct Scope {
     size_t parent = 0;
 };
 
+/// A `for` loop, by its tokens: see lockstep.hpp.
+struct LockstepLoop {
+    size_t keyword = 0;
+    size_t after_start = 0;
+    size_t after_test = 0;
+    size_t after_step = 0;
+    size_t last = 0;
+};
+
 struct Outline {
     std::vector<std::string> files;
     std::vector<Token> tokens;
     std::vector<Scope> scopes{1};
     std::vector<Chunk> chunks;
+    std::vector<LockstepLoop> lockstep_loops;
     uint32_t site_count = 0;
     std::set<std::string> plainly_copied;  ///< Kernels' `qualified_name`s: see `Unit::copy_plainly`.
     std::map<std::string, std::vector<size_t>, std::less<>> chunks_by_name;

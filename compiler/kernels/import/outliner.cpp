@@ -13,6 +13,7 @@
 
 #include "compiler/kernels/import/accessors.hpp"
 #include "compiler/kernels/import/copy_marks.hpp"
+#include "compiler/kernels/import/lockstep.hpp"
 #include "compiler/kernels/import/spaces.hpp"
 
 namespace cgc::kernels {
@@ -365,6 +366,7 @@ private:
         described.parameters = type ? session_.token_at(type.getLParenLoc()).value_or(0) : 0;
         described.body = body ? session_.token_at(body->getBeginLoc()).value_or(0) : 0;
         described.is_kernel = function.hasAttr<clang::CUDAGlobalAttr>();
+        if (described.is_kernel) find_lockstep_loops(outline_, session_, function);
         if (function.getFriendObjectKind() && !function.getQualifier() &&
             described.parameters == described.name_token + 1) {
             tokens_[described.name_token].is_local = true;  // It declares the function without needing it.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/kernels/import/copies.hpp"
+#include "compiler/kernels/import/lockstep.hpp"
 #include "compiler/kernels/import/reach.hpp"
 
 namespace cgc::kernels {
@@ -154,6 +155,13 @@ private:
         add_unroll_pragmas(copy, outline_, roots_.unrolling);
         llvm::append_range(tokens, copy);
         if (!is_whole) tokens.push_back(text_at(tokens.back(), ";"));
+        for (const Line& line : roots_.lockstep_loops) {
+            const LockstepLoop* loop = lockstep_loop_at(outline_, line);
+            if (!is_whole || chunk_at(outline_, loop->keyword) != &chunk) continue;
+            copy = copy_function(outline_, part, helpers_, loop);
+            add_unroll_pragmas(copy, outline_, roots_.unrolling);
+            llvm::append_range(tokens, copy);
+        }
     }
 
     void add_tokens(size_t begin, size_t end, std::vector<Token>& tokens) const {

@@ -15,6 +15,7 @@ struct Roots {
     bool drop_restrict = false;
     Unrolling unrolling;
     std::set<Line> picked_loops;
+    std::set<Line> lockstep_loops;
 };
 
 /// As much of a chunk as is needed, or its copy.
