@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -21,5 +23,8 @@ int64_t chosen(const ir::Graph& graph, std::string_view name);
 
 /// The level, the knobs of choices.cpp and the optional passes, in the order in which the tuner tries them.
 const std::vector<format::Choice>& all_choices();
+
+/// Throws Error if a name or a value is not among those.
+void check_choices(const std::map<std::string, int64_t>& choices);
 
 }  // namespace cgc

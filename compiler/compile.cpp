@@ -7,6 +7,7 @@
 #include <set>
 
 #include "compiler/architectures.hpp"
+#include "compiler/choices.hpp"
 #include "compiler/elaborate/elaborate.hpp"
 #include "compiler/emit/lower.hpp"
 #include "compiler/emit/nvrtc.hpp"
@@ -90,15 +91,24 @@ Build build(ir::Graph graph, const format::Request& request, const Architecture&
     return std::move(find_spills(second.graph, second.variant).bytes < spills.bytes ? second : first);
 }
 
+void apply_settings(format::Request request, const Architecture& architecture, ir::Graph& graph) {
+    const uint32_t number = architecture.target.architecture;
+    format::Steering& steering = request.steering;
+    if (steering.architecture != 0 && steering.architecture != number) steering = {};
+    if (steering.gpu) request.gpu = steering.gpu;
+    graph.settings = {request.level,     architecture.target, describe_gpu(request, number),
+                      request.alignment, request.tile_memory, architecture.is_ptx,
+                      steering.choices};
+    graph.settings.level = std::min<int>(request.level, chosen(graph, "level"));
+}
+
 /// Each architecture is compiled from the start, since `__CUDA_ARCH__` can change what a kernel does.
 format::Compilation compile_for(const format::Request& request, const Architecture& architecture) {
     format::Compilation result;
     result.warnings = with_diagnostics(request, [&](Sources& sources, Diagnostics& diagnostics) {
         auto [written, files] = elaborate::elaborate(request, architecture.target, sources, diagnostics);
         if (diagnostics.has_errors()) return;
-        written.settings = {
-            request.level,     architecture.target, describe_gpu(request, architecture.target.architecture),
-            request.alignment, request.tile_memory, architecture.is_ptx};
+        apply_settings(request, architecture, written);
         written.sources = &sources;
         written.asserts_assumptions = request.checked;
         passes::analyse(written);
@@ -113,6 +123,8 @@ format::Compilation compile_for(const format::Request& request, const Architectu
             result.report = report::explain(graph, request.report == Report::full_explanation, sources);
         if (request.report == Report::dot) result.report = report::dot(graph, sources);
         result.statistics = graph.statistics;
+        std::ranges::copy_if(all_choices(), std::back_inserter(result.choices),
+                             [&](const format::Choice& choice) { return graph.settings.asked.contains(choice.name); });
         result.files = files;
         result.consulted = sources.consulted();
         for (const auto& unit : graph.units)
@@ -136,6 +148,7 @@ format::Compilation compile(const format::Request& request) {
         throw Error(Error::Kind::usage,
                     fmt::format("there is no pass '{}'; they are {}", request.after_pass, fmt::join(passes, ", ")));
     }
+    check_choices(request.steering.choices);
     const std::vector<Architecture> architectures = architectures_of(request);
     std::vector<std::future<format::Compilation>> others;
     for (size_t i = 1; i < architectures.size(); ++i)

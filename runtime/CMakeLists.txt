@@ -21,9 +21,10 @@ cgc_add_folders(cgc_store store)
 
 # Shared, so that it can find the compiler's library beside itself wherever the two are moved.
 add_library(cgc_jit SHARED)
-cgc_add_folders(cgc_jit jit)
+cgc_add_folders(cgc_jit jit tune)
 target_include_directories(cgc_jit SYSTEM PRIVATE ${CGC_XXHASH_INCLUDE})
-target_link_libraries(cgc_jit PUBLIC cgc_runtime PRIVATE cgc_store nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_link_libraries(cgc_jit PUBLIC cgc_runtime PRIVATE cgc_store fmt::fmt-header-only nlohmann_json::nlohmann_json
+                                                         ${CMAKE_DL_LIBS})
 target_link_options(cgc_jit PRIVATE LINKER:--gc-sections LINKER:--exclude-libs,ALL)
 add_dependencies(cgc_jit cgc_compiler)
 add_library(cgc::jit ALIAS cgc_jit)

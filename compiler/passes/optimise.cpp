@@ -26,6 +26,7 @@ constexpr auto passes = std::to_array<Pass>({
     {"plan_halos", 2, plan::plan_halos, optional},  // After that, since a step with a halo fixes the size of a block.
     {"coarsen", 2, plan::coarsen, optional},
     {"reshape_launches", 2, plan::reshape_launches, optional},
+    {"steer_threads", 2, steer_threads},
     {"plan_siblings", 2, plan::plan_siblings, optional},
     {"plan_chains", 2, plan::plan_chains, optional},      // After that, since side by side is quicker than in turn.
     {"store_reductions", 2, store_reductions, optional},  // After that, since a resident keeps results in registers.
@@ -36,6 +37,7 @@ constexpr auto passes = std::to_array<Pass>({
     {"choose_wrappers", 0, choose_wrappers},
     {"schedule", 0, schedule},
     {"overlap_launches", 2, overlap_launches, optional},
+    {"steer_edges", 2, steer_edges},
     {"pack_memory", 0, pack_memory},  // Last, since it relies on the final edges.
 });
 

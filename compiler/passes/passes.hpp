@@ -63,6 +63,12 @@ void schedule(ir::Graph& graph);
 /// Makes edges between kernels programmatic, so that one is launched while the last still runs.
 void overlap_launches(ir::Graph& graph);
 
+/// Gives kernels whose shape is ours the knobs `threads` and `rounds`.
+void steer_threads(ir::Graph& graph);
+
+/// Applies the knobs `programmatic` and `release` to programmatic edges.
+void steer_edges(ir::Graph& graph);
+
 /// Places buffers in their arenas. Above -O0, temporaries that are never live together share memory.
 void pack_memory(ir::Graph& graph);
 

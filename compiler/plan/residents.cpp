@@ -1,6 +1,7 @@
 // Resident sequences.
 #include <bit>
 
+#include "compiler/choices.hpp"
 #include "compiler/ir/order.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/plan/cost.hpp"
@@ -77,10 +78,11 @@ std::vector<Sequence> propose(Graph& graph, const Needs& needs) {
 }
 
 /// Null if the steps are quicker as nodes of their own.
-const Sequence* cheapest(Graph& graph, std::span<const Node> steps, std::span<const Sequence> proposals) {
+const Sequence* cheapest(Graph& graph, std::span<const Node> steps, std::span<const Sequence> proposals,
+                         double allowance = 1) {
     const Sequence* best = nullptr;
     double best_time = 0;
-    for (const Node& step : steps) best_time += time_as_node(graph, step);
+    for (const Node& step : steps) best_time += allowance * time_as_node(graph, step);
     for (const Sequence& proposal : proposals) {
         double time = graph.settings.gpu.latency.node;
         for (const Node& step : steps) time += time_as_step(graph, step, proposal);
@@ -89,6 +91,15 @@ const Sequence* cheapest(Graph& graph, std::span<const Node> steps, std::span<co
         best_time = time;
     }
     return best;
+}
+
+/// The same, but for a schedule's scope, unless that is so slow that timing it would take the tuner's budget.
+const Sequence* pick(Graph& graph, std::span<const Node> steps, std::span<const Sequence> proposals) {
+    constexpr double allowance = 4;
+    constexpr std::array scopes{Scope::thread, Scope::block, Scope::cluster, Scope::grid};  // None is of a thread.
+    const auto wanted = std::ranges::equal_range(proposals, scopes[chosen(graph, "resident")], {}, &Sequence::scope);
+    const Sequence* forced = cheapest(graph, steps, wanted, allowance);
+    return forced ? forced : cheapest(graph, steps, proposals);
 }
 
 Node build(Graph& graph, Sequence resident, std::span<Node> steps, Form form) {
@@ -133,7 +144,7 @@ bool make_resident(Graph& graph, std::vector<Node>& nodes) {
         !needs.add(graph, steps[0], Form::straight) || !needs.add(graph, steps[1], Form::straight))
         return false;
     const std::vector<Sequence> proposals = propose(graph, needs);
-    const Sequence* best = cheapest(graph, steps, proposals);
+    const Sequence* best = pick(graph, steps, proposals);
     if (!best) return false;
     ++graph.statistics[best->scope == Scope::block     ? "control flow in one block"
                        : best->scope == Scope::cluster ? "control flow in one cluster"

@@ -1,6 +1,7 @@
 // Thread sequences, and how they deal out their elements.
 #include <bit>
 
+#include "compiler/choices.hpp"
 #include "compiler/ir/order.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/plan/cost.hpp"
@@ -85,13 +86,14 @@ Node build(Graph& graph, std::vector<Node>& nodes, const Members& members) {
 void gather_sequences(Graph& graph, Body& body) {
     std::vector<Node>& nodes = body.nodes;
     const bool optimises = graph.settings.level >= 2;
-    const Proposals proposals{
-        [&](uint32_t node) { return optimises && std::holds_alternative<Launch>(nodes[node].work); },
-        [&](const Members& a, const Members& b) { return judge(graph, nodes, a, b); },
-        [&](const Members& group, uint32_t node) {
-            return std::ranges::any_of(group,
-                                       [&](uint32_t member) { return share_input(graph, nodes[member], nodes[node]); });
-        }};
+    const bool fuses = optimises && chosen(graph, "fuse_elements");
+    const Proposals proposals{[&](uint32_t node) { return fuses && std::holds_alternative<Launch>(nodes[node].work); },
+                              [&](const Members& a, const Members& b) { return judge(graph, nodes, a, b); },
+                              [&](const Members& group, uint32_t node) {
+                                  return std::ranges::any_of(group, [&](uint32_t member) {
+                                      return share_input(graph, nodes[member], nodes[node]);
+                                  });
+                              }};
     std::vector<Node> result;
     for (const Members& members : gather(graph, nodes, proposals)) {
         Node& first = nodes[members.front()];

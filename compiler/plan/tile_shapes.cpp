@@ -1,6 +1,9 @@
 #include "compiler/plan/tile_shapes.hpp"
 
+#include <cmath>
+
 #include "compiler/analysis/stencil.hpp"
+#include "compiler/choices.hpp"
 #include "compiler/ir/tile_layout.hpp"
 #include "compiler/plan/tile_cost.hpp"
 
@@ -70,6 +73,8 @@ public:
         // Then fusing by element does as well.
         if (halo_of_all_ ? is_empty(*halo_of_all_) : halos_.empty() || is_empty(halos_.back())) return std::nullopt;
         untiled_ = cost_.time_untiled();
+        wanted_ = {chosen(graph_, "tile_threads"), chosen(graph_, "tile_cells"),
+                   trips_ > 1 ? chosen(graph_, "tile_depth") : 0};
         for (TileShape& shape : propose(stencil_.rank)) {
             if (shape.stream == 0) {
                 try_depths(shape, TileLayout(stencil_, shape), 1,
@@ -81,7 +86,8 @@ public:
                 try_depths(shape, TileLayout(stencil_, shape), depth, depth);
             }
         }
-        return best_ && best_->time * least_gain < untiled_ * static_cast<double>(trips_) ? best_ : std::nullopt;
+        const bool gains = least_time_ * least_gain < untiled_ * static_cast<double>(trips_);
+        return gains || (best_ && chosen(graph_, "tile_always")) ? best_ : std::nullopt;
     }
 
 private:
@@ -135,7 +141,19 @@ private:
         if (std::max(tiles[1], tiles[2]) > most_tiles_along_y) return;
         choice.time = cost_.time_in_tiles(choice.shape, paths, choice.kernels, choice.trips) +
                       untiled_ * static_cast<double>(trips_ - choice.trips);
-        if (!best_ || choice.time < best_->time) best_ = std::move(choice);
+        least_time_ = std::min(least_time_, choice.time);
+        if (!best_ || std::pair(misfit(choice.shape), choice.time) < std::pair(misfit(best_->shape), best_->time))
+            best_ = std::move(choice);
+    }
+
+    /// By how many factors of two a shape misses what a schedule asks for.
+    long misfit(const TileShape& shape) const {
+        const std::array actual{volume(shape.threads), volume(shape.brick), shape.depth};
+        long total = 0;
+        for (size_t i = 0; i < actual.size(); ++i) {
+            if (wanted_[i] != 0) total += std::abs(std::lround(std::log2(static_cast<double>(actual[i]) / wanted_[i])));
+        }
+        return total;
     }
 
     const Graph& graph_;
@@ -147,6 +165,8 @@ private:
     double untiled_ = 0;   ///< One trip.
     std::vector<TileHalo> halos_;
     std::optional<TileHalo> halo_of_all_;  ///< For one kernel that makes all the trips.
+    std::array<int64_t, 3> wanted_{};      ///< Threads, cells in a brick, and depth; 0 for any.
+    double least_time_ = INFINITY;         ///< Of any shape.
     std::optional<TileChoice> best_;
 };
 

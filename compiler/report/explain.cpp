@@ -65,6 +65,7 @@ public:
     std::string write() && {
         say(0, fmt::format("graph {} at -O{}: {}, {}", graph_.name, graph_.settings.level,
                            count_of(numbering_.node_count(), "node"), count_of(numbering_.edge_count(), "edge")));
+        for (const auto& [name, value] : graph_.settings.choices) say(0, fmt::format("chosen: {}={}", name, value));
         describe_obstacles();
         std::set<std::pair<uint32_t, uint32_t>> statements;
         for_each_node(graph_.body, [&](const Node& node) {

@@ -12,12 +12,11 @@ namespace {
 constexpr double part_of_peak_bandwidth = 3e6 / (2619.0 * 5120 / 8 * 2);
 constexpr double instructions_per_cycle = 4e7 / (132 * 1980.0);
 
-/// 90 for "90", "sm_90a" and "compute_90".
+}  // namespace
+
 long number_in(const std::string& architecture) {
     return std::strtol(architecture.c_str() + (architecture.find('_') + 1), nullptr, 10);
 }
-
-}  // namespace
 
 format::GpuDescription describe(const DeviceInfo& device, const std::function<int(int)>& attribute) {
     const double clock_megahertz = attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) / 1e3;

@@ -16,4 +16,7 @@ format::GpuDescription describe(const DeviceInfo& device, const std::function<in
 /// names some other architecture.
 void target(format::Request& request, const DeviceInfo& device);
 
+/// 90 for "90", "sm_90a" and "compute_90".
+long number_in(const std::string& architecture);
+
 }  // namespace cgc::gpu

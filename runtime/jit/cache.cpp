@@ -2,14 +2,11 @@
 // absence did, and is used only if they are all unchanged.
 #include "runtime/jit/cache.hpp"
 
-#define XXH_INLINE_ALL
 #include <dlfcn.h>
 #include <sys/stat.h>
-#include <xxhash.h>
 
 #include <cgc/device.hpp>
 #include <cgc/error.hpp>
-#include <cinttypes>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 #include <thread>
@@ -17,6 +14,7 @@
 #include "runtime/format/compiler_entry.hpp"
 #include "runtime/format/gpu_figures.hpp"
 #include "runtime/gpu/target.hpp"
+#include "runtime/jit/digest.hpp"
 #include "runtime/jit/roots.hpp"
 #include "runtime/store/store.hpp"
 
@@ -42,13 +40,6 @@ const format::CompilerEntry& compiler() {
         return reinterpret_cast<decltype(&cgc_compiler_entry)>(function)();
     }();
     return *entry;
-}
-
-std::string digest(std::string_view bytes) {
-    const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-    char text[33];
-    std::snprintf(text, sizeof text, "%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
-    return text;
 }
 
 std::string encode(const json& value) {
@@ -119,6 +110,7 @@ std::optional<format::Compilation> restore(const std::string& body, const Roots&
         entry.at("warnings").get_to(compilation.warnings);
         entry.at("report").get_to(compilation.report);
         entry.at("statistics").get_to(compilation.statistics);
+        for (const json& choice : entry.at("choices")) compilation.choices.push_back({choice.at(0), choice.at(1)});
         for (const json& file : entry.at("files")) compilation.files.push_back(roots.resolve(file));
         if (!roots.relocate(compilation, entry.at("roots"))) return {};
         return compilation;
@@ -155,24 +147,21 @@ std::optional<std::string> record(const format::Compilation& compilation, const 
     for (const std::string& path : compilation.consulted) {
         if (!add(path, false)) return {};
     }
+    json choices = json::array();
+    for (const auto& [name, values] : compilation.choices) choices.push_back(json::array({name, values}));
     const std::string image = format::serialize(compilation.image);
     return encode({{"inputs", inputs},
                    {"image", json::binary({image.begin(), image.end()})},
                    {"warnings", compilation.warnings},
                    {"report", compilation.report},
                    {"statistics", compilation.statistics},
+                   {"choices", choices},
                    {"files", files},
                    {"roots", roots.spellings()}});
 }
 
-/// Replaces the architecture "native" with the GPUs present, if any. The cache's key must have the real ones.
-format::Request for_these_gpus(format::Request request) {
-    if (std::erase(request.architectures, "native") == 0) return request;
-    for (int index = 0; const std::optional<DeviceInfo> gpu = Device::find_gpu(index); ++index) {
-        request.architectures.push_back(std::to_string(gpu->architecture));
-    }
-    if (const std::optional<DeviceInfo> device = Device::find_gpu()) gpu::target(request, *device);
-    return request;
+Roots roots_of(const format::Request& request) {
+    return {request, std::filesystem::path(compiler_path).replace_filename("cgc/")};
 }
 
 format::Compilation compile_or_restore(const format::Request& request) {
@@ -180,7 +169,7 @@ format::Compilation compile_or_restore(const format::Request& request) {
     const auto source = request.text ? request.text : read_file(request.path);
     if (!store.usable() || !source) return compiler().compile(request);
 
-    const Roots roots(request, std::filesystem::path(compiler_path).replace_filename("cgc/"));
+    const Roots roots = roots_of(request);
     const std::string name = entry_name(request, roots, *source);
     if (const auto body = store.read(name)) {
         if (auto compilation = restore(*body, roots)) return std::move(*compilation);
@@ -192,6 +181,20 @@ format::Compilation compile_or_restore(const format::Request& request) {
 }
 
 }  // namespace
+
+format::Request for_these_gpus(format::Request request) {
+    if (std::erase(request.architectures, "native") == 0) return request;
+    for (int index = 0; const std::optional<DeviceInfo> gpu = Device::find_gpu(index); ++index) {
+        request.architectures.push_back(std::to_string(gpu->architecture));
+    }
+    if (const std::optional<DeviceInfo> device = Device::find_gpu()) gpu::target(request, *device);
+    return request;
+}
+
+std::string name_of(const format::Request& request) {
+    const std::string source = request.text ? *request.text : read_file(request.path).value_or("");
+    return entry_name(for_these_gpus(request), roots_of(request), source);
+}
 
 format::Compilation compile(const format::Request& request) {
     const format::Request resolved = for_these_gpus(request);

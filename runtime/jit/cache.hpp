@@ -11,4 +11,10 @@ format::Compilation compile(const format::Request& request);
 /// As `cgc::declared_parameters`, through the compiler's library.
 std::vector<format::DeclaredParameter> declared_parameters(const format::Request& request);
 
+/// Replaces the architecture "native" with the GPUs present, if any. The cache's key must have the real ones.
+format::Request for_these_gpus(format::Request request);
+
+/// Of the request's entry. It covers the options, the .cg text and the compiler, but no file that they lead to.
+std::string name_of(const format::Request& request);
+
 }  // namespace cgc::cache

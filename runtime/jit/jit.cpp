@@ -1,13 +1,14 @@
 #include <cgc/jit.hpp>
+#include <cstdio>
 
 #include "runtime/core/c_api.hpp"
 #include "runtime/gpu/target.hpp"
-#include "runtime/jit/cache.hpp"
+#include "runtime/tune/tune.hpp"
 
 namespace cgc {
 namespace {
 
-Program compile(format::Request request, const JitOptions& options) {
+Program compile(format::Request request, const JitOptions& options, Tuning tuning) {
     for (const auto& [name, value] : options.values) request.values[name] = value.text;
     request.graph = options.graph;
     request.include_directories = options.include_directories;
@@ -23,9 +24,12 @@ Program compile(format::Request request, const JitOptions& options) {
     if (options.alignment == 0 || 256 % options.alignment != 0) {
         throw Error(Error::Kind::usage, "the alignment must be a power of two, up to 256");
     }
-    if (const auto device = Device::find_gpu()) gpu::target(request, *device);
-    format::Compilation compilation = cache::compile(request);
-    if (options.warn && !compilation.warnings.empty()) options.warn(compilation.warnings);
+    const std::optional<DeviceInfo> device = Device::find_gpu();
+    if (device) gpu::target(request, *device);
+    if (!tuning.instantiate) tuning.seconds = 0;
+    auto [compilation, warning] = tune::compile(request, tuning, device);
+    if (!options.warn) std::fputs(warning.c_str(), stderr);
+    if (const std::string all = compilation.warnings + warning; options.warn && !all.empty()) options.warn(all);
     return Program(std::move(compilation.image));
 }
 
@@ -56,16 +60,29 @@ JitOptions from_c(const cgc_jit_options* given) {
 
 }  // namespace
 
-Program jit(const std::string& path, const JitOptions& options) { return compile({.path = path}, options); }
+Program jit(const std::string& path, const JitOptions& options) { return jit(path, options, {}); }
 
-Program jit_source(const JitSource& source, const JitOptions& options) {
-    return compile({.path = source.file, .text = std::string(source.text), .first_line = source.line}, options);
+Program jit(const std::string& path, const JitOptions& options, const Tuning& tuning) {
+    return compile({.path = path}, options, tuning);
+}
+
+Program jit_source(const JitSource& source, const JitOptions& options) { return jit_source(source, options, {}); }
+
+Program jit_source(const JitSource& source, const JitOptions& options, const Tuning& tuning) {
+    return compile({.path = source.file, .text = std::string(source.text), .first_line = source.line}, options, tuning);
 }
 
 }  // namespace cgc
 
 cgc_status cgc_jit(const char* path, const cgc_jit_options* options, cgc_program** program) {
     return cgc::core::create(program, [&] { return cgc::jit(cgc::core::given(path), cgc::from_c(options)); });
+}
+
+cgc_status cgc_jit_scheduled(const char* path, const cgc_jit_options* options, const char* schedule,
+                             cgc_program** program) {
+    return cgc::core::create(program, [&] {
+        return cgc::jit(cgc::core::given(path), cgc::from_c(options), {.schedule = cgc::core::given(schedule)});
+    });
 }
 
 cgc_status cgc_jit_source(const char* text, const char* file, uint32_t line, const cgc_jit_options* options,

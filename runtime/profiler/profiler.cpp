@@ -211,6 +211,7 @@ Profile Profiler::profile(Graph& graph, const ProfileOptions& options, Stream st
     profile.nodes = profiler::describe_nodes(graph.nodes(), variant);
     const profiler::NodeIds ids = profiler::inspect(profile.nodes);
     profile.runs = profiler::attribute(std::move(records), profile.nodes, ids);
+    profiler::find_waits(profile);
     for (NodeRun& run : profile.runs) {
         const ProfiledNode* node = profiler::node_of(profile, run);
         if (!node || node->info.kind != NodeInfo::Kind::kernel) continue;

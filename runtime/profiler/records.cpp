@@ -43,7 +43,9 @@ Json run_json(const Profile& profile, const NodeRun& run) {
             {"gb_per_s_is_estimate", rate.is_estimate},
             {"compute_percent", node ? or_null(node->compute_percent) : Json()},
             {"alone_ns", node ? or_null(node->alone_ns) : Json()},
-            {"cuda_node", run.cuda_node}};
+            {"cuda_node", run.cuda_node},
+            {"wait_ns", run.wait_ns},
+            {"work_ns", run.work_ns()}};
 }
 
 std::string csv_field(const Json& value) {
@@ -71,9 +73,10 @@ std::string Profile::json() const {
                                   {"count", group.runs.size()},
                                   {"total_ns", group.total_ns},
                                   {"mean_ns", group.mean_ns()},
-                                  {"min_ns", group.runs[0]->duration_ns},
-                                  {"max_ns", group.longest().duration_ns},
+                                  {"min_ns", group.runs[0]->work_ns()},
+                                  {"max_ns", group.longest().work_ns()},
                                   {"p95_ns", group.percentile_ns(95)},
+                                  {"wait_ns", group.wait_ns},
                                   {"gb_per_s", or_null(group.gigabytes_per_second)},
                                   {"gb_per_s_is_estimate", group.throughput_is_estimate},
                                   {"compute_percent", or_null(group.compute_percent)}});
@@ -111,14 +114,19 @@ std::string Profile::trace() const {
     // Slices of one track may nest but not overlap, and those of one stream do overlap across programmatic edges.
     const std::vector<uint32_t> rows = profiler::timeline_rows(runs);
     for (size_t i = 0; i < runs.size(); ++i) {
-        events.push_back({{"ph", "X"},
-                          {"pid", 1},
-                          {"tid", rows[i] + 1},
-                          {"name", runs[i].name},
-                          {"cat", profiler::kind_name(runs[i].kind)},
-                          {"ts", runs[i].start_ns / 1000.0},
-                          {"dur", runs[i].duration_ns / 1000.0},
-                          {"args", run_json(*this, runs[i])}});
+        const NodeRun& run = runs[i];
+        const auto add = [&](const std::string& name, const char* category, uint64_t start_ns, uint64_t length_ns) {
+            events.push_back({{"ph", "X"},
+                              {"pid", 1},
+                              {"tid", rows[i] + 1},
+                              {"name", name},
+                              {"cat", category},
+                              {"ts", start_ns / 1000.0},
+                              {"dur", length_ns / 1000.0},
+                              {"args", run_json(*this, run)}});
+        };
+        if (run.wait_ns != 0) add("waiting", "wait", run.start_ns, run.wait_ns);
+        add(run.name, profiler::kind_name(run.kind), run.start_ns + run.wait_ns, run.work_ns());
     }
     return dump({{"displayTimeUnit", "ns"}, {"traceEvents", std::move(events)}}, -1);
 }

@@ -31,7 +31,7 @@ public:
         : profile_(profile), summary_(summarise(profile)), usages_(profile.nodes.size()) {
         for (const NodeRun& run : profile.runs) {
             if (!run.node) continue;
-            hottest_ns_ = std::max(hottest_ns_, usages_[*run.node].total_ns += run.duration_ns);
+            hottest_ns_ = std::max(hottest_ns_, usages_[*run.node].total_ns += run.work_ns());
             ++usages_[*run.node].runs;
         }
         for (const NodeRun* run : summary_.critical_path) {
@@ -52,7 +52,7 @@ public:
         section("Graph",
                 "Time for each launch; redder is longer. The critical path is outlined. Point at a node for more.",
                 graph());
-        section("Timeline", "The last launch.", timeline());
+        section("Timeline", "The last launch. A thin bar is a kernel that has started early, and waits.", timeline());
         section("By name", "Times are in microseconds. Shared memory is static + dynamic bytes.", table());
         return text + "</html>\n";
     }
@@ -106,12 +106,19 @@ private:
                                 height, tick * step / 1000);
         }
         for (size_t i = 0; i < runs.size(); ++i) {
-            const double x = margin + (runs[i].start_ns - runs[0].start_ns) * width / span;
-            const double length = std::max(runs[i].duration_ns * width / span, 0.5);
+            const double wait = runs[i].wait_ns * width / span;
+            const double x = margin + (runs[i].start_ns - runs[0].start_ns) * width / span + wait;
+            const double length = std::max(runs[i].work_ns() * width / span, 0.5);
             const uint32_t y = 26 + 26 * rows[i];
+            if (runs[i].wait_ns != 0) {
+                text += fmt::format(
+                    "<g><title>{}\nwaits {:.2f} us</title><rect x={:.1f} y={} width={:.1f} height=4 fill='#b8c0cc' "
+                    "/></g>",
+                    escaped(runs[i].name), runs[i].wait_ns / 1000.0, x - wait, y + 9, wait);
+            }
             text +=
                 fmt::format("<g><title>{}\n{:.2f} us</title><rect {}x={:.1f} y={} width={:.1f} height=22 fill='{}' />",
-                            escaped(runs[i].name), runs[i].duration_ns / 1000.0,
+                            escaped(runs[i].name), runs[i].work_ns() / 1000.0,
                             length > 12 && critical.contains(&first[i]) ? "class=critical " : "", x, y, length,
                             colour(runs[i].node));
             if (length > 36)

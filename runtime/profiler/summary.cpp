@@ -32,8 +32,10 @@ void add_nodes(const std::vector<format::Node>& list, const std::vector<NodeInfo
         indices.push_back(nodes.size());
         ProfiledNode& added = nodes.emplace_back(ProfiledNode{.info = infos.at(indices.back())});
         added.analysed_bytes = distinct_bytes(node.effects);
-        for (const format::Dependency& dependency : node.dependencies)
+        for (const format::Dependency& dependency : node.dependencies) {
             added.dependencies.push_back(indices[dependency.node]);
+            added.starts_early |= dependency.programmatic;
+        }
         for (const auto& body : node.bodies) add_nodes(body, infos, nodes);
     }
 }
@@ -85,6 +87,8 @@ public:
         keep_later(last_, run);
     }
 
+    const NodeRun* waited_for(const NodeRun& run) const { return waited_for_.at(&run); }
+
     std::vector<const NodeRun*> path() const {
         std::vector<const NodeRun*> path;
         for (const NodeRun* run = last_; run; run = waited_for_.at(run)) path.push_back(run);
@@ -116,13 +120,13 @@ private:
 
 /// Means are weighted by time, and unknown unless they are known for every run.
 void finish_group(const Profile& profile, Group& group) {
-    std::sort(group.runs.begin(), group.runs.end(), [](auto* a, auto* b) { return a->duration_ns < b->duration_ns; });
+    std::sort(group.runs.begin(), group.runs.end(), [](auto* a, auto* b) { return a->work_ns() < b->work_ns(); });
     const auto mean = [&](const auto& measure) -> std::optional<double> {
         double sum = 0;
         for (const NodeRun* run : group.runs) {
             const std::optional<double> value = measure(*run);
             if (!value || group.total_ns == 0) return {};
-            sum += *value * run->duration_ns;
+            sum += *value * run->work_ns();
         }
         return sum / group.total_ns;
     };
@@ -145,6 +149,19 @@ std::vector<ProfiledNode> describe_nodes(const std::vector<NodeInfo>& infos, con
     return nodes;
 }
 
+void find_waits(Profile& profile) {
+    std::optional<PathFinder> finder;
+    const NodeRun* previous = nullptr;
+    for (NodeRun& run : profile.runs) {
+        if (!previous || previous->launch != run.launch) finder.emplace(profile);
+        previous = &run;
+        finder->add(run);
+        const NodeRun* before = finder->waited_for(run);
+        if (before && run.node && profile.nodes[*run.node].starts_early)
+            run.wait_ns = std::clamp(before->end_ns(), run.start_ns, run.end_ns()) - run.start_ns;
+    }
+}
+
 Summary summarise(const Profile& profile) {
     Summary summary;
     std::map<std::string, Group> groups;
@@ -155,7 +172,8 @@ Summary summarise(const Profile& profile) {
         Group& group = groups[run.name];
         group.name = run.name;
         group.runs.push_back(&run);
-        group.total_ns += run.duration_ns;
+        group.total_ns += run.work_ns();
+        group.wait_ns += run.wait_ns;
 
         if (!previous || previous->launch != run.launch) {
             ++summary.launches;
@@ -181,8 +199,8 @@ const ProfiledNode* node_of(const Profile& profile, const NodeRun& run) {
 Throughput throughput(const Profile& profile, const NodeRun& run) {
     const ProfiledNode* node = node_of(profile, run);
     if (node && node->dram_gigabytes_per_second) return {node->dram_gigabytes_per_second, false};
-    if (!node || run.duration_ns == 0) return {};
-    return {static_cast<double>(node->analysed_bytes) / run.duration_ns, true};
+    if (!node || run.work_ns() == 0) return {};
+    return {static_cast<double>(node->analysed_bytes) / run.work_ns(), true};
 }
 
 const char* kind_name(Kind kind) {

@@ -10,18 +10,22 @@ namespace cgc::profiler {
 /// The nodes of `Graph::nodes`, with the edges and the bytes that the variant gives them.
 std::vector<ProfiledNode> describe_nodes(const std::vector<NodeInfo>& infos, const format::Variant& variant);
 
-/// The runs that share a name.
+/// Sets each run's `wait_ns`.
+void find_waits(Profile& profile);
+
+/// The runs that share a name. Times are of their work, without their waits.
 struct Group {
     std::string name;
     std::vector<const NodeRun*> runs;  ///< Shortest first.
     uint64_t total_ns = 0;
+    uint64_t wait_ns = 0;  ///< Of them all.
     std::optional<double> gigabytes_per_second;
     bool throughput_is_estimate = false;
     std::optional<double> compute_percent;
 
     double mean_ns() const { return static_cast<double>(total_ns) / runs.size(); }
     /// By nearest rank.
-    uint64_t percentile_ns(uint64_t percent) const { return runs[(runs.size() * percent + 99) / 100 - 1]->duration_ns; }
+    uint64_t percentile_ns(uint64_t percent) const { return runs[(runs.size() * percent + 99) / 100 - 1]->work_ns(); }
     const NodeRun& longest() const { return *runs.back(); }
 };
 

@@ -44,19 +44,21 @@ std::string path_text(const std::vector<const NodeRun*>& path) {
 }  // namespace
 
 std::vector<std::vector<std::string>> table_cells(const Profile& profile, const Summary& summary) {
-    std::vector<std::vector<std::string>> rows{{"name", "count", "total us", "mean", "min", "max", "p95", "GB/s",
-                                                "SM %", "grid", "block", "shared", "regs", "local", "occ %"}};
+    std::vector<std::vector<std::string>> rows{{"name", "count", "total us", "mean", "min", "max", "p95", "wait",
+                                                "GB/s", "SM %", "grid", "block", "shared", "regs", "local", "occ %"}};
     for (const Group& group : summary.groups) {
         const NodeRun& run = group.longest();
         const bool estimated = group.throughput_is_estimate && group.gigabytes_per_second;
-        std::vector<std::string> row{group.name,
-                                     std::to_string(group.runs.size()),
-                                     microseconds(group.total_ns),
-                                     microseconds(group.mean_ns()),
-                                     microseconds(group.runs[0]->duration_ns),
-                                     microseconds(run.duration_ns),
-                                     microseconds(group.percentile_ns(95)),
-                                     (estimated ? "~" : "") + number(group.gigabytes_per_second)};
+        std::vector<std::string> row{
+            group.name,
+            std::to_string(group.runs.size()),
+            microseconds(group.total_ns),
+            microseconds(group.mean_ns()),
+            microseconds(group.runs[0]->work_ns()),
+            microseconds(run.work_ns()),
+            microseconds(group.percentile_ns(95)),
+            group.wait_ns == 0 ? "-" : microseconds(static_cast<double>(group.wait_ns) / group.runs.size()),
+            (estimated ? "~" : "") + number(group.gigabytes_per_second)};
         if (run.kind == NodeInfo::Kind::kernel) {
             const ProfiledNode* node = node_of(profile, run);
             row.insert(row.end(), {number(group.compute_percent), shape(run.grid), shape(run.block),
@@ -80,11 +82,14 @@ std::vector<std::string> remarks(const Profile& profile, const Summary& summary)
                                     summary.launches, 100.0 * summary.idle_ns / summary.span_ns));
     }
     uint64_t path_ns = 0;
-    for (const NodeRun* run : summary.critical_path) path_ns += run->duration_ns;
+    for (const NodeRun* run : summary.critical_path) path_ns += run->work_ns();
     if (path_ns != 0) {
         lines.push_back(
             fmt::format("Critical path, {} us of work: {}", microseconds(path_ns), path_text(summary.critical_path)));
     }
+    if (std::ranges::any_of(summary.groups, &Group::wait_ns))
+        lines.emplace_back(
+            "wait is the mean time for which a kernel that started early waited. The other times leave it out.");
     if (std::any_of(summary.groups.begin(), summary.groups.end(),
                     [](const Group& group) { return group.throughput_is_estimate; })) {
         lines.emplace_back(

@@ -281,15 +281,41 @@ private:
         // The graph is planned for the multiprocessors of the current context.
         std::optional<gpu::ContextScope> scope;
         if (device_ != cpu) scope.emplace(context_.handle);
-        const auto program = nb::cast<Program>(
-            self_.attr("_program_for")(device_, sizes, options.is_instance ? options.alignment : alignment()));
-        if (!options.is_instance && has_state(program.image())) {
+        // Nothing may run during a capture.
+        Instantiator for_tuning;
+        if (!capture_.graph) for_tuning.instantiate = [this](const Program& plan) { return graph_to_time(plan); };
+        const auto program = nb::cast<Program>(self_.attr("_program_for")(
+            device_, sizes, options.is_instance ? options.alignment : alignment(), std::move(for_tuning)));
+        require_owner(program);
+        return std::make_shared<Runner>(program, device_, context_, options.check);
+    }
+
+    void require_owner(const Program& program) const {
+        if (!owner_.options_.is_instance && has_state(program.image())) {
             throw Error(Error::Kind::usage,
                         fmt::format("graph '{}' has state, so it needs an owner: call the result of "
                                     "its instance(…) method",
                                     program.name()));
         }
-        return std::make_shared<Runner>(program, device_, context_, options.check);
+    }
+
+    /// Is called without the GIL.
+    Graph graph_to_time(const Program& program) try {
+        const nb::gil_scoped_acquire python;
+        require_owner(program);
+        Runner runner(program, device_, context_, false);
+        set_values(runner);
+        bind_arrays(runner);
+        tuned_externs_.push_back(provide_externs(runner));
+        {
+            const nb::gil_scoped_release others;
+            const Device& device = runner.graph->device();
+            device.synchronize(stream_);
+            for (Stream current : current_streams_) device.synchronize(current);
+        }
+        return std::move(*runner.graph);
+    } catch (const BadArgument& error) {
+        refuse(fmt::format("'{}' {}", subject_, error.what()));
     }
 
     void set_values(Runner& runner) {
@@ -418,6 +444,7 @@ private:
     boost::container::small_vector<Argument, 8> arguments_;
     nb::object given_stream_;
     nb::object like_;
+    std::vector<nb::object> tuned_externs_;  ///< Kept alive, though another thread may provide others.
 
     const Framework* framework_ = nullptr;
     int device_ = cpu;

@@ -16,6 +16,11 @@ public:
     using std::runtime_error::runtime_error;
 };
 
+/// Makes graphs with a call's arguments, for the tuner. It lasts only as long as that call's `_program_for`.
+struct Instantiator {
+    std::function<Graph(const Program&)> instantiate;
+};
+
 class Dispatcher {
 public:
     struct Options {

@@ -9,6 +9,7 @@
 #include "runtime/jit/cache.hpp"
 #include "runtime/profiler/picture.hpp"
 #include "runtime/python/dispatcher.hpp"
+#include "runtime/tune/tune.hpp"
 
 namespace cgc::python {
 namespace {
@@ -112,7 +113,31 @@ void bind_programs(nb::module_& module) {
              [](const Program& program) { return text_of(profiler::picture(program.image().variants.front())); });
 }
 
+/// With no index, the GPU in use.
+std::optional<DeviceInfo> gpu_at(std::optional<int> index) {
+    if (index == cpu) return std::nullopt;
+    // The current context may have only a part of its GPU.
+    const std::optional<DeviceInfo> device = Device::find_gpu();
+    return device && index && device->index != *index ? Device::find_gpu(index) : device;
+}
+
+/// Also lets Ctrl-C end a search.
+void log_progress(const std::string& line) {
+    const nb::gil_scoped_acquire python;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    nb::module_::import_("logging").attr("getLogger")("cgc").attr("info")(text_of(line));
+}
+
 void bind_compiler(nb::module_& module) {
+    nb::class_<Instantiator>(module, "Instantiator");  // NOLINT(bugprone-unused-raii)
+    nb::class_<Tuning>(module, "Tuning")
+        .def(
+            "__init__",
+            [](Tuning* tuning, const nb::bytes& schedule, double seconds, double tolerance, const Instantiator* maker) {
+                new (tuning)
+                    Tuning{schedule.c_str(), maker ? maker->instantiate : nullptr, seconds, tolerance, log_progress};
+            },
+            nb::arg("schedule"), nb::arg("seconds"), nb::arg("tolerance"), nb::arg("instantiator").none());
     nb::class_<Request>(module, "Request")
         .def(
             "__init__",
@@ -136,24 +161,29 @@ void bind_compiler(nb::module_& module) {
         .def(
             "target",
             [](Request& request, std::optional<int> index) {
-                // The current context may have only a part of its GPU.
-                std::optional<DeviceInfo> device = Device::find_gpu();
-                if (device && index && device->index != *index) device = Device::find_gpu(index);
+                const std::optional<DeviceInfo> device = gpu_at(index);
                 if (device) gpu::target(request, *device);
                 return device.has_value();
             },
             nb::arg("device").none())
         .def("parameters",
              [](const Request& request) { return compiling([&] { return cache::declared_parameters(request); }); })
-        .def("compile",
-             [](const Request& request) {
-                 format::Compilation compiled = compiling([&] { return cache::compile(request); });
-                 return nb::make_tuple(Program(std::move(compiled.image)), text_of(compiled.warnings));
-             })
-        .def("explain", [](Request request) {
-            request.report = Request::Report::explanation;
-            return text_of(compiling([&] { return cache::compile(request); }).report);
-        });
+        .def(
+            "compile",
+            [](const Request& request, const Tuning& tuning, std::optional<int> device) {
+                auto [compiled, warning] = compiling([&] { return tune::compile(request, tuning, gpu_at(device)); });
+                return nb::make_tuple(Program(std::move(compiled.image)), text_of(compiled.warnings + warning));
+            },
+            nb::arg("tuning"), nb::arg("device").none())
+        .def(
+            "explain",
+            [](Request request, const Tuning& tuning, std::optional<int> device) {
+                request.report = Request::Report::explanation;
+                const auto [compiled, warning] =
+                    compiling([&] { return tune::compile(request, tuning, gpu_at(device)); });
+                return nb::make_tuple(text_of(compiled.report), text_of(warning));
+            },
+            nb::arg("tuning"), nb::arg("device").none());
     module.def(
         "architecture",
         [](std::optional<int> device) {

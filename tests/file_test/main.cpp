@@ -47,6 +47,8 @@ void apply_option(const std::string& option, format::Request& request) {
         request.alignment = std::stoi(value);
     } else if (name == "--tile-memory") {
         request.tile_memory = std::stoull(value);
+    } else if (name == "--choose") {
+        request.steering.choices[value.substr(0, value.find('='))] = std::stoll(value.substr(value.find('=') + 1));
     } else if (name == "--gpu") {
         request.gpu = tiny_gpus().at(value);
     } else if (name == "--after") {

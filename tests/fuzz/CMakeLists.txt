@@ -2,6 +2,7 @@
 set(npy_sources tools/cgc/arrays/npy.cpp runtime/format/scalar.cpp)
 set(cg_sources grammar/*.cpp)
 set(cgb_sources runtime/format/*.cpp)
+set(schedule_sources runtime/tune/schedule.cpp)
 
 file(GLOB fuzzers CONFIGURE_DEPENDS *.cpp)
 if(NOT CGC_FUZZ)

@@ -17,6 +17,8 @@ cgc_add_graph(moving SOURCE typed.cg GRAPH advance VALUES k=2 ARCHITECTURES 90 9
               INCLUDE_DIRECTORIES "more, odd: headers" $<$<CONFIG:Never>:/nowhere> "$<1:${PROJECT_SOURCE_DIR}>/a,b"
               DEFINITIONS $<$<CONFIG:Never>:GAIN=0> $<1:GAIN=TEN;TEN=PICK> "PICK=(2>1?10:0)" OPTIONS -O1)
 cgc_add_graph(here SOURCE typed.cg GRAPH other VALUES k=2 ARCHITECTURES native INCLUDE_DIRECTORIES "more, odd: headers")
+cgc_add_graph(tuned SOURCE typed.cg GRAPH other VALUES k=2 ARCHITECTURES 90 INCLUDE_DIRECTORIES "more, odd: headers"
+              SCHEDULE "other [1].schedule")
 add_executable(typed typed.cpp)
 target_compile_options(typed PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wno-overlength-strings -Werror)
 target_link_libraries(typed PRIVATE moving cgc::jit cgc::cpu)

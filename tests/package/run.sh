@@ -89,6 +89,14 @@ for generator in ninja:Ninja "make:Unix Makefiles"; do
     quietly cmake --build "a build"
     expect "51 51 5 0; 82 51 3 0; 83 51 3 3;" "a build/typed"
     [[ -s "a build/cgc/here/here.cg.hpp" ]] || fail "no graph was compiled for the native architecture"
+    # The schedule is missing at first, then tuned, then damaged.
+    tuned="a build/cgc/tuned/tuned.cg.hpp"
+    quietly "$prefix/bin/cgc" tune typed.cg k=2 --graph other -I "more, odd: headers" --device cpu --seconds 0.001 \
+        -o "other [1].schedule"
+    output=$(cmake --build "a build" 2>&1)
+    [[ -s $tuned && $output == *"Compiling graph tuned"* && $output != *"isn't used"* ]] || fail "new schedule: $output"
+    echo "choose threads 128" >>"other [1].schedule"
+    expect "this schedule isn't used: it is damaged" cmake --build "a build"
     cd "$work"
 done
 expect "no component 'kettle'" cmake -S "$checkout/tests/package" -B unknown -DCMAKE_PREFIX_PATH="$prefix" \

@@ -77,6 +77,7 @@ Verdict check(const Program& program, const std::vector<int>& levels, const Sett
         format::Request request =
             for_device({.path = "random.cg", .text = print(program), .level = level, .fmad = false}, gpu);
         if (!program.gpu.empty()) request.gpu = tiny_gpus().at(program.gpu);
+        request.steering.choices = settings.choices;
         if (settings.nvrtc && level == 2) request.source_only = false;
         format::Compilation compilation = compile(request);
         for (const auto& [name, count] : compilation.statistics)
@@ -151,7 +152,7 @@ Verdict check_and_shrink(uint64_t seed, const Settings& settings) {
     const Program smallest = shrink(program, still_fails, [&] { return std::chrono::steady_clock::now() < end; });
     const std::string path = fmt::format("{}/seed_{}.cg", settings.folder, seed);
     std::filesystem::create_directories(settings.folder);
-    arrays::write_file(path, as_file_test(smallest));
+    arrays::write_file(path, as_file_test(smallest) + choices_directive(settings));
     fmt::print("at -O{}, saved as {}\n{}", failure.level, path, failure.message);
     return Verdict::failed;
 }
@@ -161,7 +162,9 @@ int run_programs(const Settings& settings) {
     std::map<std::string, std::pair<uint64_t, uint64_t>> statistics;
     run_in_processes(
         settings.count, settings.jobs, 0,
-        [&](size_t index) { return check_and_shrink(settings.seed + index, settings); },
+        [&](size_t index) {
+            return check_and_shrink(settings.seed + index, for_seed(settings, settings.seed + index));
+        },
         [&](size_t index, const Outcome& outcome) {
             const Report report(outcome.output);
             for (const auto& [name, count] : report.statistics) {
@@ -215,6 +218,7 @@ int main(int argc, char** argv) try {
     app.add_option("--levels", settings.levels, "The levels to test")->delimiter(',')->check(CLI::Range(0, 2));
     app.add_option("--runs", settings.runs, "Instances to run at -O1 and -O2; on the CPU each has another order");
     app.add_flag("--nvrtc", settings.nvrtc, "Compile -O2 with NVRTC, even for the CPU device");
+    app.add_flag("--schedules", settings.schedules, "Give each program random choices, as a schedule could");
     app.add_option("--shrink", settings.shrink_seconds, "Seconds to spend on shrinking each failure");
     app.add_option("--save", settings.folder, "The folder for failures");
     app.add_option("--plant", fault, "Miscompile on purpose, and succeed if that is caught")
@@ -231,8 +235,10 @@ int main(int argc, char** argv) try {
     if (only_stencils && app.count("--runs") == 0) settings.runs = 1;
 
     if (only_print) {
-        for (uint64_t seed = settings.seed; seed < settings.seed + settings.count; ++seed)
-            fmt::print("{}", only_stencils ? as_file_test(stencils::generate(seed)) : as_file_test(generate(seed)));
+        for (uint64_t seed = settings.seed; seed < settings.seed + settings.count; ++seed) {
+            fmt::print("{}{}", only_stencils ? as_file_test(stencils::generate(seed)) : as_file_test(generate(seed)),
+                       choices_directive(for_seed(settings, seed)));
+        }
         return 0;
     }
     settings.device = cgc::test::resolve_device(settings.device);

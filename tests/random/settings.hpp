@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/format/compilation.hpp"
 #include "tests/random/plant.hpp"
 
 namespace cgc::test::random {
@@ -18,11 +19,19 @@ struct Settings {
     std::vector<int> levels = {0, 1, 2};
     unsigned runs = 2;
     bool nvrtc = false;
+    bool schedules = false;
+    format::Choices choices;  ///< Of one program, for -O2.
     unsigned shrink_seconds = 120;
     std::string folder = "build/random";
     Fault fault;
     double least_tiled = 0;  ///< A share of the stencil programs.
 };
+
+/// With `schedules`, the settings gain the choices of that seed's program.
+Settings for_seed(Settings settings, uint64_t seed);
+
+/// A file test's directive for the choices, if there are any.
+std::string choices_directive(const Settings& settings);
 
 /// For one program.
 constexpr unsigned timeout_seconds = 120;

@@ -101,6 +101,7 @@ TEST_CASE("a profile counts every trip, and finds the critical path and the gaps
                                        {"min_ns", 4000},
                                        {"max_ns", 7000},
                                        {"p95_ns", 7000},
+                                       {"wait_ns", 0},
                                        {"gb_per_s", 1500},
                                        {"gb_per_s_is_estimate", false},
                                        {"compute_percent", 40}});
@@ -129,6 +130,51 @@ TEST_CASE("the critical path takes every trip of a loop whose body starts with t
         profile.runs.push_back({.node = 3, .name = "test", .start_ns = start + 7000, .duration_ns = 1000});
     }
     CHECK_THAT(profile.table(), ContainsSubstring("18.00 us of work: long (x3) > test (x3)"));
+}
+
+TEST_CASE("a kernel isn't charged for its wait at a programmatic edge", "[profiler]") {
+    cgc::format::Variant variant;
+    variant.nodes = {{},
+                     {.dependencies = {{0, true}}, .effects = {{0, 0, 3000}}},
+                     {.dependencies = {{1, true}}},
+                     {.dependencies = {{2}}}};
+    cgc::Profile profile{"g", "A GPU", cgc::profiler::describe_nodes({{0}, {1}, {2}, {3}}, variant)};
+    for (uint32_t launch = 0; launch < 2; ++launch) {
+        const auto add = [&](uint32_t node, const char* name, uint64_t start, uint64_t end) {
+            profile.runs.push_back({.node = node,
+                                    .name = name,
+                                    .launch = launch,
+                                    .start_ns = 50000 * launch + start,
+                                    .duration_ns = end - start});
+        };
+        add(0, "heavy", 0, 6000);
+        add(1, "light", 500, 7500);
+        add(2, "tiny", 1000, 8500);
+        // Behind an ordinary edge, an overlap is only the clocks' disagreement.
+        add(3, "last", 8490, 9990);
+    }
+    cgc::profiler::find_waits(profile);
+
+    const json parsed = json::parse(profile.json());
+    for (size_t run = 0; run < 8; ++run) {
+        CHECK(parsed["runs"][run]["wait_ns"] == std::array{0, 5500, 6500, 0}[run % 4]);
+        CHECK(parsed["runs"][run]["work_ns"] == std::array{6000, 1500, 1000, 1500}[run % 4]);
+    }
+    CHECK(parsed["runs"][1]["duration_ns"] == 7000);
+    CHECK(parsed["runs"][1]["gb_per_s"] == 2.0);
+    CHECK(parsed["summary"][0]["name"] == "heavy");
+    CHECK(parsed["summary"][3]["name"] == "tiny");
+    CHECK(parsed["summary"][3]["total_ns"] == 2000);
+    CHECK(parsed["summary"][3]["wait_ns"] == 13000);
+    CHECK_THAT(profile.table(), ContainsSubstring("10.00 us of work: heavy > light > tiny > last"));
+    CHECK_THAT(profile.table(), ContainsSubstring("1.00  6.50"));
+    CHECK_THAT(profile.csv(), ContainsSubstring(",6500,1000\n"));
+    CHECK_THAT(profile.html(), ContainsSubstring("waits 6.50 us"));
+
+    const json events = json::parse(profile.trace())["traceEvents"];
+    CHECK(json{events[2]["cat"], events[2]["ts"], events[2]["dur"]} == json{"wait", 0.5, 5.5});
+    CHECK(json{events[3]["name"], events[3]["ts"], events[3]["dur"]} == json{"light", 6.0, 1.5});
+    CHECK(events[2]["tid"] == events[3]["tid"]);
 }
 
 TEST_CASE("names stay text in every format of a profile", "[profiler]") {

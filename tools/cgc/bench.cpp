@@ -57,9 +57,10 @@ void print_table(const Graph& graph, const std::vector<Timing>& levels, const Ti
     }
     print(copy, "-");
     fmt::print(
-        "\nThe copy moves as many bytes as the graph's arrays hold, {}, at {:.1f} GB/s. -O2 takes {:.2f} times as "
+        "\nThe copy moves as many bytes as the graph's arrays hold, {}, at {:.1f} GB/s. {} takes {:.2f} times as "
         "long.\n",
-        moved, static_cast<double>(moved) / copy.quantile(0.5) / 1e3, levels.back().quantile(0.5) / copy.quantile(0.5));
+        moved, static_cast<double>(moved) / copy.quantile(0.5) / 1e3, levels.back().name,
+        levels.back().quantile(0.5) / copy.quantile(0.5));
 }
 
 }  // namespace
@@ -71,14 +72,17 @@ int bench_command(const Options& options) {
 
     std::vector<BoundGraph> graphs;
     std::vector<Timing> levels;
-    for (int level = 0; level <= 2; ++level) {
-        job.request().level = level;
+    for (int level = 0; level <= (options.is_steered() ? 3 : 2); ++level) {
+        const bool is_steered = level == 3;
+        const std::string name = is_steered ? "tuned" : fmt::format("-O{}", level);
+        job.request().level = std::min(level, 2);
+        job.request().steering = is_steered ? options.request.steering : format::Steering{};
+        job.schedule() = is_steered ? options.schedule : "";
         const Program program = job.program_for(device);
         BoundGraph& graph = graphs.emplace_back(job.instantiate(program, device, UnnamedInputs::random));
-        const Progress progress(fmt::format("running -O{}", level));
+        const Progress progress("running " + name);
         graph.graph().launch();
-        levels.push_back({fmt::format("-O{}", level), graph.graph().nodes().size(),
-                          program.image().variants.front().temporary_bytes});
+        levels.push_back({name, graph.graph().nodes().size(), program.image().variants.front().temporary_bytes});
         if (level == 0) continue;
         for (auto& [array, difference] : differences(graph, graphs.front(), options.tolerance))
             levels.back().differences.push_back(std::move(difference));

@@ -10,5 +10,6 @@ int run_command(const Options& options);
 int check_command(const Options& options);
 int profile_command(const Options& options);
 int bench_command(const Options& options);
+int tune_command(const Options& options);
 
 }  // namespace cgc::command

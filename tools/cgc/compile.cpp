@@ -27,13 +27,7 @@ format::Compilation compile_with_report(Job& job, Report report) {
 /// To standard output if there is no path.
 void write_output(const std::string& path, const std::string& contents, const format::Compilation& compilation) {
     if (path.empty() || path == "-") return fmt::print("{}", contents);
-    for (const std::string& file : compilation.files) {
-        std::error_code missing;
-        if (fs::equivalent(file, path, missing)) {
-            throw Error(Error::Kind::usage,
-                        fmt::format("'{}' is a source file of the graph, and wasn't overwritten", path));
-        }
-    }
+    refuse_to_overwrite(path, compilation.files);
     arrays::write_file(path, contents);
 }
 

@@ -12,6 +12,7 @@
 #include "runtime/gpu/target.hpp"
 #include "runtime/jit/cache.hpp"
 #include "runtime/libraries/catalogue.hpp"
+#include "runtime/tune/scheduled.hpp"
 #include "tools/cgc/arrays/files.hpp"
 #include "tools/cgc/json.hpp"
 #include "tools/cgc/progress.hpp"
@@ -90,8 +91,18 @@ Device choose_device(const Options& options) {
     return cpu_device({.seed = options.seed});
 }
 
-Job::Job(const Options& options) : options_(options), request_(options.request) {
+void refuse_to_overwrite(const std::string& path, const std::vector<std::string>& sources) {
+    for (const std::string& file : sources) {
+        std::error_code missing;
+        if (fs::equivalent(file, path, missing))
+            bad_usage(fmt::format("'{}' is a source file of the graph, and wasn't overwritten", path));
+    }
+}
+
+Job::Job(const Options& options) : options_(options), request_(options.request), schedule_(options.schedule) {
     if (arrays::extension_of(request_.path) == ".cgb") loaded_ = Program::load(request_.path);
+    if (loaded_ && options.is_steered())
+        bad_usage(fmt::format("{} has its plan already; a schedule or a choice needs the .cg file", request_.path));
     if (!options.gpu_file.empty())
         request_.gpu = parse_gpu_description(arrays::read_file(options.gpu_file), options.gpu_file);
     // Numbers go straight to the compiler, which saves reading the file twice.
@@ -156,19 +167,25 @@ format::Compilation Job::compile() {
     if (request.architectures.empty()) {
         if (const auto device = Device::find_gpu()) gpu::target(request, *device);
     }
-    format::Compilation compilation = [&] {
+    auto [compilation, warning] = [&] {
         const Progress progress("compiling " + request.path);
-        return cache::compile(request);
+        return tune::compile_with_file(request, schedule_);
     }();
     if (!options_.gpu_file.empty()) compilation.files.push_back(options_.gpu_file);
-    if (printed_warnings_.insert(compilation.warnings).second) fmt::print(stderr, "{}", compilation.warnings);
-    return compilation;
+    for (const std::string& text : {compilation.warnings, warning}) {
+        if (printed_warnings_.insert(text).second) fmt::print(stderr, "{}", text);
+    }
+    return std::move(compilation);
+}
+
+void Job::aim_at(const Device& device) {
+    request_.source_only = !device.info().is_gpu;
+    if (device.info().is_gpu) gpu::target(request_, device.info());
 }
 
 Program Job::program_for(const Device& device) {
     if (loaded_) return *loaded_;
-    request_.source_only = !device.info().is_gpu;
-    if (device.info().is_gpu) gpu::target(request_, device.info());
+    aim_at(device);
     return Program(compile().image);
 }
 
@@ -202,6 +219,15 @@ arrays::BoundGraph Job::instantiate(const Program& program, const Device& device
         graph.upload(array.name, contents_[array.name].bytes);
     }
     provide_externs(graph.graph(), options_.libraries);
+    return graph;
+}
+
+Graph Job::instantiate_on(arrays::BoundGraph& data, const Program& program) const {
+    Graph graph(program, data.graph().device());
+    for (const Parameter& array : program.parameters()) {
+        if (array.is_array()) graph.bind_pointer(array.name, data.graph().address(array.name));
+    }
+    provide_externs(graph, options_.libraries);
     return graph;
 }
 

@@ -16,6 +16,9 @@ namespace cgc::command {
 /// The device that --device names. By default the GPU, or with a line saying so the CPU.
 Device choose_device(const Options& options);
 
+/// Throws if `path` is one of the graph's own files.
+void refuse_to_overwrite(const std::string& path, const std::vector<std::string>& sources);
+
 /// What an input array that the command line doesn't name holds.
 enum class UnnamedInputs { refused, random };
 
@@ -28,14 +31,19 @@ public:
     bool is_compiled() const { return loaded_.has_value(); }
     /// What to ask of the compiler; a command may change it.
     format::Request& request() { return request_; }
+    std::string& schedule() { return schedule_; }
 
     /// Compiles, by default for the GPU present, and prints the warnings. Of a .cgb file, gives its image.
     format::Compilation compile();
-    /// The same, for running on `device`.
+    /// Makes the request one for running on `device`.
+    void aim_at(const Device& device);
+    /// Both of those.
     Program program_for(const Device& device);
 
     /// An instance with its sizes, scalars, arrays and externs. Every instance of a job gets the same data.
     arrays::BoundGraph instantiate(const Program& program, const Device& device, UnnamedInputs unnamed);
+    /// An instance of another plan, on the arrays of `data`.
+    Graph instantiate_on(arrays::BoundGraph& data, const Program& program) const;
     /// Gives the `inout` arrays their first contents again.
     void restore(arrays::BoundGraph& graph) const;
 
@@ -53,6 +61,7 @@ private:
 
     const Options& options_;
     format::Request request_;
+    std::string schedule_;
     std::optional<Program> loaded_;
     std::map<std::string, arrays::ArrayFile> input_files_;
     std::map<std::string, std::string> output_files_;

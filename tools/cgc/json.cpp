@@ -146,10 +146,29 @@ std::string timings_json(const Graph& graph, const std::vector<Timing>& levels, 
         Json entry = {{"level", &level - levels.data()}, {"nodes", level.nodes}, {"temp_bytes", level.temporary_bytes}};
         entry.update(timing_json(level));
         entry["differences"] = level.differences;
-        json["levels"].push_back(std::move(entry));
+        if (level.name == "tuned") {
+            entry.erase("level");
+            json["tuned"] = std::move(entry);
+        } else {
+            json["levels"].push_back(std::move(entry));
+        }
     }
     json["copy"] = timing_json(copy);
     json["copy"]["moved_bytes"] = moved_bytes;
+    return dump(json);
+}
+
+std::string tuning_json(const Graph& graph, const tune::Findings& findings, const std::string& path) {
+    Json json = heading(graph);
+    json.update({{"schedule", path},
+                 {"best", findings.best},
+                 {"complete", findings.is_complete},
+                 {"duplicates", findings.duplicates}});
+    for (const tune::Trial& trial : findings.trials) {
+        json["plans"].push_back({{"choices", trial.choices},
+                                 {"median_us", trial.refusal.empty() ? Json(trial.microseconds) : Json()},
+                                 {"refusal", trial.refusal.empty() ? Json() : Json(trial.refusal)}});
+    }
     return dump(json);
 }
 

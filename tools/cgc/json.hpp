@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/format/image.hpp"
+#include "runtime/tune/search.hpp"
 #include "tools/cgc/arrays/array.hpp"
 
 namespace cgc::command {
@@ -35,5 +36,7 @@ struct Timing {
 };
 std::string timings_json(const Graph& graph, const std::vector<Timing>& levels, const Timing& copy,
                          uint64_t moved_bytes);
+
+std::string tuning_json(const Graph& graph, const tune::Findings& findings, const std::string& path);
 
 }  // namespace cgc::command

@@ -24,6 +24,8 @@ const std::vector<Command> commands = {
      takes_level | takes_output | takes_device | takes_launches | takes_counters | takes_json, profile_command},
     {"bench", "Time -O0, -O1 and -O2 side by side, and compare their results",
      takes_device | takes_launches | takes_tolerance | takes_json, bench_command},
+    {"tune", "Time candidate plans on the GPU, and write a schedule for the quickest",
+     takes_output | takes_device | takes_data | takes_tolerance | takes_json | takes_seconds, tune_command},
 };
 
 int report(std::string_view message, cgc::Error::Kind kind) {

@@ -6,6 +6,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cgc/error.hpp>
+#include <charconv>
 
 namespace cgc::command {
 namespace {
@@ -55,13 +56,41 @@ void add_compiler_options(CLI::App& app, Options& options) {
     compiling(app.add_flag("--lineinfo", request.line_info, "Line numbers for profilers; also -lineinfo"));
 }
 
+void add_schedule_options(CLI::App& app, Options& options) {
+    format::Choices& choices = options.request.steering.choices;
+    const auto choose = [&choices](const std::vector<std::string>& words) {
+        for (const std::string& word : words) {
+            const size_t equals = std::min(word.find('='), word.size() - 1);
+            const char* last = word.data() + word.size();
+            const auto [end, fault] =
+                std::from_chars(word.data() + (equals + 1), last, choices[word.substr(0, equals)]);
+            if (fault != std::errc() || end != last)
+                bad_usage(fmt::format("--choose takes NAME=INTEGER, not '{}'", word));
+        }
+    };
+    const auto skip = [&choices](const std::vector<std::string>& passes) {
+        for (const std::string& pass : passes) choices[pass] = 0;
+    };
+    const auto listing = [&](const char* name, const auto& action, const char* meaning) {
+        return app.add_option_function<std::vector<std::string>>(name, action, meaning)
+            ->group("Compiling")
+            ->allow_extra_args(false)
+            ->delimiter(',');
+    };
+    app.add_option("--schedule", options.schedule, "At -O2, take the plan that cgc tune chose")
+        ->group("Compiling")
+        ->type_name("FILE");
+    listing("--choose", choose, "Make one of a schedule's choices by hand")->type_name("NAME=N");
+    listing("--skip", skip, "Leave out an optional pass")->type_name("PASS");
+}
+
 void add_command_options(CLI::App& app, Options& options) {
     const unsigned takes = options.command->takes;
+    const bool launches = (takes & takes_launches) == takes_launches;
     if (takes & takes_output) {
-        const bool folder = takes & takes_launches;
         app.add_option("-o,--output", options.output,
-                       folder ? "A folder to write the results into" : "The file to write")
-            ->type_name(folder ? "DIR" : "FILE");
+                       launches ? "A folder to write the results into" : "The file to write")
+            ->type_name(launches ? "DIR" : "FILE");
     }
     if (takes & takes_emit) {
         app.add_option("--emit", options.emit, "What to produce; text goes to standard output without -o")
@@ -78,10 +107,12 @@ void add_command_options(CLI::App& app, Options& options) {
     if (takes & takes_device) {
         app.add_option("--device", options.device, "By default the GPU if there is one")->type_name("gpu|gpu:N|cpu");
     }
-    if (takes & takes_launches) {
+    if (launches) {
         app.add_option("--launches", options.launches, "How many times to launch the graph")
             ->check(CLI::Range(1, INT_MAX).description(""))
             ->type_name("N");
+    }
+    if (takes & takes_data) {
         app.add_option("--link", options.libraries, "Find externs in a library")
             ->allow_extra_args(false)
             ->type_name("LIB.so");
@@ -90,6 +121,11 @@ void add_command_options(CLI::App& app, Options& options) {
     if (takes & takes_tolerance) {
         app.add_option("--tolerance", options.tolerance, "How far floating-point results may differ; 1e-4 by default")
             ->type_name("X");
+    }
+    if (takes & takes_seconds) {
+        app.add_option("--seconds", options.seconds, "The time for compiling and timing together; 60 by default")
+            ->check(CLI::Range(1e-3, 1e7).description(""))
+            ->type_name("S");
     }
     if (takes & takes_counters) app.add_flag("--counters", options.counters, "Read hardware counters too");
     if (takes & takes_stepwise) {
@@ -151,6 +187,7 @@ std::optional<Options> parse_options(std::vector<std::string> arguments, const s
         ->type_name("");
     add_command_options(app, options);
     add_compiler_options(app, options);
+    if (!(options.command->takes & takes_seconds)) add_schedule_options(app, options);
 
     std::ranges::for_each(arguments, double_the_dash);
     std::ranges::reverse(arguments);
@@ -163,6 +200,8 @@ std::optional<Options> parse_options(std::vector<std::string> arguments, const s
         bad_usage(fmt::format("{}; see {} --help", error.what(), name));
     }
     sort_words(words, options);
+    if ((options.command->takes & takes_level) && app.count("-O") == 0 && options.is_steered())
+        options.request.level = 2;
 
     const uint32_t alignment = options.request.alignment;
     if (alignment == 0 || (alignment & (alignment - 1)) != 0 || alignment > 256) {

@@ -18,12 +18,14 @@ enum Takes : unsigned {
     takes_output = 2,
     takes_emit = 4,
     takes_device = 8,
-    takes_launches = 16,  ///< And --link and --seed.
+    takes_data = 16,  ///< --link and --seed.
     takes_tolerance = 32,
     takes_json = 64,
     takes_counters = 128,
     takes_stepwise = 256,
     takes_full = 512,
+    takes_launches = 1024 | takes_data,
+    takes_seconds = 2048,  ///< In place of a schedule.
 };
 
 struct Command {
@@ -46,15 +48,19 @@ struct Options {
     std::string class_name;
     std::string depfile;
     std::string gpu_file;
+    std::string schedule;
     std::string device;
     std::vector<std::string> libraries;
     std::optional<int> launches;
     uint64_t seed = 0;
     double tolerance = 1e-4;
+    double seconds = 60;
     bool json = false;
     bool counters = false;
     bool stepwise = false;
     bool full = false;
+
+    bool is_steered() const { return !schedule.empty() || !request.steering.choices.empty(); }
 };
 
 /// The first command is the one that needs no name. Gives nothing after --help or --version.

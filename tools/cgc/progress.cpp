@@ -24,4 +24,8 @@ Progress::Progress(std::string activity) {
     });
 }
 
+void print_over_progress(const std::string& line) {
+    fmt::print(stderr, "{}{}\n", isatty(STDERR_FILENO) ? "\x1b[K" : "", line);
+}
+
 }  // namespace cgc::command

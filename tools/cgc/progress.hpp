@@ -14,4 +14,7 @@ private:
     std::jthread painter_;
 };
 
+/// A line on standard error that stays.
+void print_over_progress(const std::string& line);
+
 }  // namespace cgc::command

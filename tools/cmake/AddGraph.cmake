@@ -1,5 +1,5 @@
 # cgc_add_graph(NAME SOURCE file.cg [GRAPH name] [VALUES name=value...] [ARCHITECTURES 80 90...]
-#               [INCLUDE_DIRECTORIES folder...] [DEFINITIONS name=value...] [OPTIONS flag...])
+#               [INCLUDE_DIRECTORIES folder...] [DEFINITIONS name=value...] [SCHEDULE file] [OPTIONS flag...])
 #
 # Makes a library NAME whose header "NAME.cg.hpp" holds the compiled graph and a typed class, cgc::graphs::NAME.
 cmake_policy(PUSH)
@@ -40,7 +40,7 @@ function(_cgc_append_flags flag items)
 endfunction()
 
 function(cgc_add_graph name)
-    cmake_parse_arguments(PARSE_ARGV 1 arg "" "SOURCE;GRAPH"
+    cmake_parse_arguments(PARSE_ARGV 1 arg "" "SOURCE;GRAPH;SCHEDULE"
                           "VALUES;ARCHITECTURES;INCLUDE_DIRECTORIES;DEFINITIONS;OPTIONS")
     if(DEFINED arg_UNPARSED_ARGUMENTS)
         message(FATAL_ERROR "cgc_add_graph(${name}): unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
@@ -53,6 +53,14 @@ function(cgc_add_graph name)
     set(flags ${arg_VALUES} --class ${class})
     if(arg_GRAPH)
         list(APPEND flags --graph ${arg_GRAPH})
+    endif()
+    set(schedule "")
+    if(arg_SCHEDULE)
+        cmake_path(ABSOLUTE_PATH arg_SCHEDULE NORMALIZE)
+        list(APPEND flags "--schedule=${arg_SCHEDULE}")
+        # One that is missing is only a warning, and is noticed when it appears.
+        string(REGEX REPLACE "([[*?])" "[\\1]" pattern "${arg_SCHEDULE}")
+        file(GLOB schedule CONFIGURE_DEPENDS "${pattern}")
     endif()
     # As in CMAKE_CUDA_ARCHITECTURES.
     string(REPLACE "-real" "" arg_ARCHITECTURES "${arg_ARCHITECTURES}")
@@ -71,7 +79,7 @@ function(cgc_add_graph name)
                        COMMAND CGC_DEPFILE_STYLE=ninja $<TARGET_FILE:cgc::cgc> compile ./${source_name} "${flags}"
                                "${arg_OPTIONS}" --emit header -o ${header} -MF ${header}.d
                        WORKING_DIRECTORY ${source_folder}
-                       DEPENDS ${arg_SOURCE} cgc::cgc $<TARGET_FILE:cgc::compiler>
+                       DEPENDS ${arg_SOURCE} ${schedule} cgc::cgc $<TARGET_FILE:cgc::compiler>
                        DEPFILE ${header}.d
                        COMMENT "Compiling graph ${name}"
                        COMMAND_EXPAND_LISTS VERBATIM)

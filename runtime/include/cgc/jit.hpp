@@ -45,8 +45,25 @@ struct JitOptions {
     uint64_t tile_memory = UINT64_MAX;
 };
 
+/// Where the plan comes from, in place of the cost model alone. Below level 2 it has no effect.
+struct Tuning {
+    /// A file that `cgc tune` wrote. If it is stale or damaged there is a warning, through `warn` or else on standard
+    /// error. With `instantiate`, one that doesn't exist yet is written.
+    std::string schedule{};
+    /// If this is set and no schedule fits, plans are timed, and the choice is kept in the disk cache. It gives a graph
+    /// of the program that is ready to launch, always with the same arrays. Those that the graph writes get their
+    /// contents back afterwards.
+    std::function<Graph(const Program&)> instantiate{};
+    double seconds = 60;  ///< For compiling and timing together.
+    /// A floating-point result may differ from the unoptimised plan's by this × max(1, its magnitude).
+    double tolerance = 1e-4;
+    /// Receives a line for each plan.
+    std::function<void(const std::string&)> progress{};
+};
+
 /// The Error of a program that doesn't compile holds the diagnostics.
 Program jit(const std::string& path, const JitOptions& options = {});
+Program jit(const std::string& path, const JitOptions& options, const Tuning& tuning);
 
 /// The text of a graph, and where it starts in the C++ source.
 struct JitSource {
@@ -64,5 +81,6 @@ struct JitSource {
 
 /// Diagnostics name the C++ file and line. Imports are searched beside that file, then in `include_directories`.
 Program jit_source(const JitSource& source, const JitOptions& options = {});
+Program jit_source(const JitSource& source, const JitOptions& options, const Tuning& tuning);
 
 }  // namespace cgc

@@ -19,6 +19,8 @@ struct ProfiledNode {
     std::optional<double> alone_ns;
     std::optional<double> dram_gigabytes_per_second;
     std::optional<double> compute_percent;
+    /// It is behind a programmatic edge, so it is launched before its dependencies end, and waits on the GPU.
+    bool starts_early = false;
 };
 
 /// One kernel, copy or fill as it ran. A node in a loop has one for each trip.
@@ -42,6 +44,10 @@ struct NodeRun {
     uint32_t registers = 0;
     uint32_t local_bytes = 0;  ///< For each thread: spills, and arrays that aren't in registers.
 
+    /// The first part of the duration, in which a kernel that started early waited for its dependencies to end.
+    uint64_t wait_ns = 0;
+
+    uint64_t work_ns() const { return duration_ns - wait_ns; }
     uint64_t end_ns() const { return start_ns + duration_ns; }
     uint64_t threads() const { return uint64_t{grid[0]} * grid[1] * grid[2] * block[0] * block[1] * block[2]; }
 };

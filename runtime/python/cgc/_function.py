@@ -2,6 +2,7 @@
 
 import collections
 import linecache
+import numbers
 import os
 import sys
 from collections.abc import Iterable, Mapping
@@ -14,6 +15,8 @@ from ._source import Compiled, Source, integer, spelling
 
 #: Stands in for a size that nothing has given yet, so that a picture can be drawn.
 SAMPLE_SIZE = 1024
+#: What `tune=True` stands for.
+TUNING_SECONDS = 60
 
 
 class RunOptions(TypedDict, total=False):
@@ -34,6 +37,9 @@ class Options(RunOptions, total=False):
     fast_math: bool
     line_info: bool
     tile_memory: int
+    schedule: StrPath | None
+    tune: bool | float
+    tolerance: float
 
 
 class GraphCallable(_core.Dispatcher):
@@ -101,8 +107,10 @@ class GraphCallable(_core.Dispatcher):
     def _with_values(self, values: Mapping[str, Any]) -> Source | Compiled:
         return with_values(self._source, values)
 
-    def _program_for(self, device: int, sizes: dict[str, int], alignment: int) -> _core.Program:
-        program = self._source.program(device, sizes, alignment)
+    def _program_for(
+        self, device: int, sizes: dict[str, int], alignment: int, maker: _core.Instantiator
+    ) -> _core.Program:
+        program = self._source.program(device, sizes, alignment, maker)
         self._latest = (device, program.sizes)
         return program
 
@@ -169,6 +177,15 @@ def function_of(source: Source | Compiled, options: RunOptions) -> Function:
     return Function(source, externs, bool(options.get("check")))
 
 
+def tuning_of(options: Options) -> tuple[str, float, float]:
+    schedule, tune, tolerance = options.get("schedule"), options.get("tune", False), options.get("tolerance", 1e-4)
+    if not (isinstance(tune, numbers.Real) and float(tune) >= 0):
+        raise ValueError(f"tune must be True, False or a number of seconds, not {tune!r}")
+    if not (isinstance(tolerance, numbers.Real) and float(tolerance) >= 0):
+        raise ValueError(f"the tolerance must be a number, 0 or more, not {tolerance!r}")
+    return os.path.abspath(schedule) if schedule else "", TUNING_SECONDS if tune is True else float(tune), tolerance
+
+
 def read(path: str, text: str | None, first_line: int, options: Options) -> Function:
     refuse_unknown(options, Options.__optional_keys__)
     level, alignment = options.get("level", 2), options.get("alignment", 16)
@@ -196,7 +213,7 @@ def read(path: str, text: str | None, first_line: int, options: Options) -> Func
         "checked": bool(options.get("check")),
     }
     # Absolute, since later sizes are compiled later, perhaps from another folder.
-    source = Source(os.path.abspath(path), text, first_line, request)
+    source = Source(os.path.abspath(path), text, first_line, request, tuning_of(options))
     return function_of(with_values(source, options.get("values", {})), options)
 
 

@@ -44,6 +44,8 @@ class Source:
     first_line: int
     #: Attributes of `_core.Request`.
     options: dict[str, Any]
+    #: The file or "", the seconds for tuning or 0, and the tolerance.
+    tuning: tuple[str, float, float]
     #: Fixed sizes, and new defaults.
     values: dict[str, Any] = field(default_factory=dict)
     parameters: list[_core.Parameter] = field(default_factory=list)
@@ -62,13 +64,15 @@ class Source:
     def with_values(self, values: Mapping[str, Any]) -> "Source":
         return dataclasses.replace(self, values={**self.values, **values})
 
-    def program(self, device: int | None, sizes: Mapping[str, int], alignment: int) -> _core.Program:
-        """For no particular device, that is the GPU if there is one."""
+    def program(
+        self, device: int | None, sizes: Mapping[str, int], alignment: int, maker: _core.Instantiator | None = None
+    ) -> _core.Program:
+        """For no particular device, that is the GPU if there is one. Only a call, which gives `maker`, can tune."""
         request = self._request(sizes)
         request.alignment = alignment
         request.source_only = device == CPU or not request.target(device)
         request.checked &= request.source_only  # Only the CPU device checks.
-        program, warnings = request.compile()
+        program, warnings = request.compile(self._tuning(maker), device)
         if outline(program.parameters) != outline(self.parameters):
             raise Error(f"the parameters in {self.path} have changed since it was read; call cgc.jit again")
         if warnings:
@@ -80,7 +84,14 @@ class Source:
         request.source_only = True
         if device != CPU:
             request.target(device)
-        return request.explain()
+        text, warning = request.explain(self._tuning(None), device)
+        if warning:
+            warn(warning)
+        return text
+
+    def _tuning(self, maker: _core.Instantiator | None) -> _core.Tuning:
+        schedule, seconds, tolerance = self.tuning
+        return _core.Tuning(os.fsencode(schedule), seconds, tolerance, maker)
 
     def _request(self, sizes: Mapping[str, int]) -> _core.Request:
         request = _core.Request(os.fsencode(self.path), self.text, self.first_line)
@@ -105,7 +116,9 @@ class Compiled:
             raise ArgumentError(f"{self.name}: it is compiled already, so give '{min(others)}' to each call")
         return self
 
-    def program(self, device: int | None, sizes: Mapping[str, int], alignment: int) -> _core.Program:
+    def program(
+        self, device: int | None, sizes: Mapping[str, int], alignment: int, maker: _core.Instantiator | None = None
+    ) -> _core.Program:
         return self._program
 
     def explain(self, device: int | None, sizes: Mapping[str, int]) -> str:

@@ -90,6 +90,7 @@ Verdict check(const Program& program, const Settings& settings) {
         format::Request request =
             for_device({.path = "stencil.cg", .text = program.text, .level = level, .fmad = false}, gpu);
         if (!program.gpu.empty()) request.gpu = tiny_gpus().at(program.gpu);
+        request.steering.choices = settings.choices;
         return request;
     };
     const auto device = [&](unsigned order) { return gpu ? Device::gpu() : cpu_device({.seed = order}); };
@@ -148,11 +149,12 @@ struct Report {
 void save_failure(uint64_t seed, const Report& report, const Settings& settings, const std::string& command) {
     const std::string path = fmt::format("{}/stencil_{}.cg", settings.folder, seed);
     std::filesystem::create_directories(settings.folder);
-    arrays::write_file(path, as_file_test(generate(seed)));
+    arrays::write_file(path, as_file_test(generate(seed)) + choices_directive(for_seed(settings, seed)));
     fmt::print("FAILED seed {}{}: at {}, saved as {}\n{}", seed, report.is_tiled ? ", tiled" : "", report.attempt, path,
                report.message);
-    fmt::print("to repeat: {} --stencils --seed {} --count 1 --device {} --levels {} --runs {}{}\n", command, seed,
-               settings.device, fmt::join(settings.levels, ","), settings.runs, settings.nvrtc ? " --nvrtc" : "");
+    fmt::print("to repeat: {} --stencils --seed {} --count 1 --device {} --levels {} --runs {}{}{}\n", command, seed,
+               settings.device, fmt::join(settings.levels, ","), settings.runs, settings.nvrtc ? " --nvrtc" : "",
+               settings.schedules ? " --schedules" : "");
 }
 
 }  // namespace
@@ -166,7 +168,7 @@ int run_programs(const Settings& settings, const std::string& command) {
     size_t failures = 0, tiled = 0;
     run_in_processes(
         settings.count, settings.jobs, timeout_seconds,
-        [&](size_t index) { return check(generate(settings.seed + index), settings); },
+        [&](size_t index) { return check(generate(settings.seed + index), for_seed(settings, settings.seed + index)); },
         [&](size_t index, const Outcome& outcome) {
             const Report report(outcome.output);
             tiled += report.is_tiled;

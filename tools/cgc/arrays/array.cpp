@@ -90,15 +90,6 @@ std::string summary(const Array& array) {
     return fmt::format("{}  {{{}{}}}", text, fmt::join(first, ", "), count > shown_values ? ", ..." : "");
 }
 
-bool agree(Scalar found, Scalar expected, double tolerance) {
-    if (found.bits == expected.bits) return true;
-    if (!format::is_floating(expected.type)) return false;
-    const double a = found.as_double();
-    const double b = expected.as_double();
-    if (!std::isfinite(a) || !std::isfinite(b)) return std::isnan(a) && std::isnan(b);
-    return std::abs(a - b) <= tolerance * std::max(1.0, std::abs(b));
-}
-
 std::optional<Difference> compare(const Array& found, const Array& expected, double tolerance) {
     if (found.bytes.empty() || std::memcmp(found.bytes.data(), expected.bytes.data(), found.bytes.size()) == 0)
         return std::nullopt;

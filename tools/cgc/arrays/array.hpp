@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/format/image.hpp"
+#include "runtime/format/tolerance.hpp"
 
 namespace cgc::arrays {
 
@@ -48,9 +49,6 @@ Statistics statistics(const Array& array);
 constexpr size_t shown_values = 8;
 /// "float[4][3]  min 0  max 11  mean 5.5  {0, 1, 2, …}".
 std::string summary(const Array& array);
-
-/// Whether two values are equal, or floating-point and within `tolerance × max(1, |expected|)`. NaN equals NaN.
-bool agree(format::Scalar found, format::Scalar expected, double tolerance);
 
 struct Difference {
     size_t count = 0;
