@@ -68,21 +68,24 @@ double BrickCost::loads_in(const kernels::Loop& loop, const PerDigit& brick) con
 
 double BrickCost::pieces_reached(size_t touch, const PerDigit& threads, const PerDigit& spacing, Wide unit) const {
     const Wide size = std::max<Wide>(1, box_.footprint.touches[touch].access->size);
+    // A brick's neighbouring values are reached together.
+    Wide together = 1;
     std::array<std::pair<Wide, Wide>, 3> moves;
     for (size_t digit = 0; digit < moves.size(); ++digit) {
         // An index that is loaded or computed is taken to keep neighbours in a row together.
         const Wide step = box_.steps[touch][digit].value_or(digit == 0 ? size : unit);
+        if (step == size) together = spacing[digit];
         moves[digit] = {step * spacing[digit], std::min(threads[digit], ceil_div(extents_[digit], spacing[digit]))};
     }
     std::ranges::sort(moves);
-    Wide span = size, runs = 1;
+    Wide span = size * together, runs = 1;
     for (const auto& [step, count] : moves) {
         if (step <= std::max(span, unit))
             span += step * (count - 1);
         else
             runs *= count;
     }
-    return as_real(runs * ceil_div(span, unit));
+    return as_real(runs * ceil_div(span, unit)) / as_real(together);
 }
 
 double BrickCost::time(const ThreadLayout& layout) const {
@@ -109,7 +112,7 @@ double BrickCost::time(const ThreadLayout& layout) const {
                                   elements * instructions_ / instructions_a_microsecond,
                                   sectors * sector_bytes / (speed_of_cache * gpu.bytes_per_microsecond * part_of_gpu),
                                   blocks * gpu.latency.block_start});
-    return gpu.latency.node + as_real(layout.idle_blocks) * gpu.latency.block_start + work;
+    return as_real(layout.idle_blocks) * gpu.latency.block_start + work;
 }
 
 }  // namespace cgc::plan

@@ -24,7 +24,7 @@ public:
     /// The most values that each digit has in the box; 1 for those that it lacks.
     const PerDigit& extents() const { return extents_; }
 
-    /// In microseconds.
+    /// In microseconds, without the launch.
     double time(const ThreadLayout& layout) const;
 
     /// The loads that each element makes in an outermost loop, if those of a brick make equal ones only once.

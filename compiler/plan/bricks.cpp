@@ -151,31 +151,44 @@ Wide fewest_elements(const Graph& graph, const ThreadBox& box) {
     return count;
 }
 
+/// A thread sequence of one launch that stores to a buffer that it reads: no load can then pass a store.
+bool updates_in_memory(const Graph& graph, const Sequence& sequence) {
+    if (sequence.steps.nodes.size() != 1 || sequence.elements.rounds == 1 || !sequence.storage.empty()) return false;
+    const std::vector<const Touch*> streams = loose_streams(graph, sequence);
+    return std::ranges::any_of(streams, [&](const Touch* store) {
+        return store->access->writes && std::ranges::any_of(streams, [&](const Touch* load) {
+                   return load->access->reads && load->buffer == store->buffer;
+               });
+    });
+}
+
 void reshape(Graph& graph, Node& node) {
-    const std::optional<ThreadBox> box = box_of(graph, node);
+    const Sequence* coarsened = thread_sequence(node);
+    const Node& launch = coarsened ? coarsened->steps.nodes.front() : node;
+    const std::optional<ThreadBox> box = box_of(graph, launch);
     if (!box) return;
-    const BrickCost cost(graph, std::get<Launch>(node.work), *box);
+    const BrickCost cost(graph, std::get<Launch>(launch.work), *box);
     const size_t digits = box->footprint.domain->digits.size();
     constexpr std::array<Wide, 3> widths{64, 32, 8};
     constexpr std::array<Wide, 4> sizes{usual_threads, 128, 64, 32};
-    const auto single = [](const Order&) { return PerDigit{1, 1, 1}; };
-    Proposal best = quickest(cost, digits, widths, sizes, single);
+    Proposal best = quickest(cost, digits, widths, sizes, [](const Order&) { return PerDigit{1, 1, 1}; });
     // The user's own shape may have been chosen for a locality that the estimate doesn't see.
-    const double least =
-        time_to_move(graph, bytes_moved(graph, node) > usable_cache_bytes(graph) ? bytes_moved(graph, node) : 0);
-    if (std::max(best.time, least / 2) > 0.7 * cost.time(as_written(graph, node, *box, cost.extents()))) return;
+    const double own = cost.time(as_written(graph, launch, *box, cost.extents()));
+    if (std::isinf(best.time) ||
+        (!coarsened && (best.time > 0.7 * own || own - best.time < graph.settings.gpu.latency.node / 4)))
+        return;
 
-    Node sequence = in_box(graph, node, *box);
+    Node result = in_box(graph, launch, *box);
     // Blocks start only so fast, and several rows keep more loads in flight.
-    const Wide rows = std::min<Wide>(4, fewest_elements(graph, *box) / full_wave(graph) * 2);
-    if (digits > 1 && rows > 1 && !box->footprint.has_long_loops() &&
-        rows * summary_of(graph, node).instructions <= most_instructions / 8 &&
-        holds_all_effects(graph, std::get<Sequence>(sequence.work))) {
-        const uint32_t along = best.order[1];
-        if (cost.extents()[along] >= 8 * rows) best.layout.brick[along] = rows;
-    }
-    lay_out(graph, sequence, {}, best);
-    node = std::move(sequence);
+    const Wide rows = std::min<Wide>(4, fewest_elements(graph, *box) / enough_threads(graph) / 2);
+    if (digits > 1 && rows > 1 && !box->footprint.has_long_loops() && cost.extents()[best.order[1]] >= 8 * rows &&
+        rows * summary_of(graph, launch).instructions <= most_instructions / 8 &&
+        holds_all_effects(graph, std::get<Sequence>(result.work)))
+        best.layout.brick[best.order[1]] = rows;
+    if (coarsened && volume(best.layout.brick) == 1) return;
+    lay_out(graph, result, {}, best);
+    result.obstacle = node.obstacle;
+    node = std::move(result);
     ++graph.statistics["launches given another shape"];
 }
 
@@ -215,7 +228,7 @@ std::optional<SharedLoop> find_shared_loop(Graph& graph, const Node& node) {
 
 /// As many as leave enough threads, and fit in registers and in NVRTC's patience.
 Wide most_brick_elements(const Graph& graph, const Sequence& sequence, const SharedLoop& shared) {
-    constexpr Wide registers_to_spend = 96, registers_for_addresses = 12;
+    constexpr Wide registers_to_spend = 96, registers_for_addresses = 22;
     Wide instructions = shared.instructions, registers = 0;
     for (const Node& step : sequence.steps.nodes) {
         instructions += summary_of(graph, step).instructions;
@@ -322,8 +335,9 @@ void reshape_launches(Graph& graph) {
     for_each_body(graph.body, [&](Body& body) {
         for (Node& node : body.nodes) {
             // No shape can save a tiny launch anything.
-            if (domain_of(node) &&
-                (footprint_of(node).has_long_loops() || threads_started(graph, node) >= enough_threads(graph) / 16))
+            if (thread_sequence(node) ? updates_in_memory(graph, *thread_sequence(node))
+                                      : domain_of(node) && (footprint_of(node).has_long_loops() ||
+                                                            threads_started(graph, node) >= enough_threads(graph) / 16))
                 reshape(graph, node);
         }
     });

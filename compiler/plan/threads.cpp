@@ -59,7 +59,8 @@ Verdict judge(const Graph& graph, const std::vector<Node>& nodes, const Members&
 
 /// At least a byte an element, or it is a table or a scalar that stays in the cache.
 bool share_input(const Graph& graph, const Node& a, const Node& b) {
-    return domain_of(b) && std::ranges::any_of(bytes_in_common(graph, a, b), [&](const auto& common) {
+    // Few threads with long loops wait for memory, and side by side they do so at the same time.
+    return domain_of(b) && !needs_spreading(graph, b) && std::ranges::any_of(bytes_in_common(graph, a, b), [&](const auto& common) {
                return common.second >= graph.exprs.range(domain_of(b)->count).high;
            });
 }
@@ -128,8 +129,8 @@ Wide most_elements(const Graph& graph, const Sequence& sequence) {
 }
 
 /// Smaller blocks spread a small kernel over more multiprocessors.
-void spread(const Graph& graph, Shape& shape, Wide threads) {
-    while (shape.block[0] > 64 && threads < graph.settings.gpu.multiprocessors * shape.block[0]) shape.block[0] /= 2;
+void spread(const Graph& graph, Shape& shape, Wide threads, uint32_t least = 64) {
+    while (shape.block[0] > least && threads < graph.settings.gpu.multiprocessors * shape.block[0]) shape.block[0] /= 2;
 }
 
 void choose_shape(Graph& graph, Node& node, BodyId body) {
@@ -244,7 +245,7 @@ void coarsen(Graph& graph) {
             if (!sequence || sequence->elements.most_blocks != 0) continue;
             if (std::ranges::all_of(sequence->steps.nodes, is_light_step))
                 give_more_elements(graph, node, most_each(sequence->elements.count));
-            spread(graph, sequence->shape, threads_started(graph, node));
+            spread(graph, sequence->shape, threads_started(graph, node), needs_spreading(graph, node) ? 32 : 64);
             if (sequence->elements.rounds > 1) ++graph.statistics["kernels given more work per thread"];
             if (sequence->elements.pitch != 0) ++graph.statistics["kernels run in strips"];
         }
