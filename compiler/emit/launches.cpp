@@ -75,9 +75,11 @@ void with_arguments(Code& code, const Launch& launch, const std::function<void(c
         if (exclusive.contains(*touch.buffer)) {
             pointers.push_back(std::exchange(alias, fmt::format("cgc_own{}", pointers.size())));
             parameters.push_back("char* __restrict__ " + alias);
+        } else if (plan::start_alignment(graph, *touch.buffer) >= 16) {
+            // Not both: NVRTC loses a pointer's `__restrict__` when it is told its alignment.
+            alias = "cgc_support::aligned(" + alias + ")";
         }
-        aliases[*touch.buffer] =
-            plan::start_alignment(graph, *touch.buffer) >= 16 ? "cgc_support::aligned(" + alias + ")" : alias;
+        aliases[*touch.buffer] = alias;
     }
     // Unlike a kernel's own `__restrict__`, this lets no load cross a barrier or a wait outside the call.
     if (!pointers.empty()) code.line("[&]({}) __attribute__((always_inline)) {{", fmt::join(parameters, ", "));
