@@ -43,6 +43,35 @@ bool force_equal_digits(const Dimension& a, const Dimension& b) {
            Interval{1 - stride, stride - 1}.contains(a.offset - b.offset);
 }
 
+/// No stride leads from one rectangle to the next, so only dimensions keep them apart.
+std::optional<Region> in_rectangles(const ir::Graph& graph, const Region& element, const Share& share) {
+    const Wide stride = element.stride;
+    if (stride <= 0 || graph.exprs.as_integer(element.base) != 0) return std::nullopt;
+    const Wide origin = ir::floor_div(element.offset.low, stride) * stride;
+    const Interval own = element.offset + Interval{-origin, element.size - 1 - origin};
+    if (own.high >= stride) return std::nullopt;
+
+    const Wide row = share.pitch * stride, band = share.rows * row, bands = share.grid[1 - share.axis];
+    Region region{.base = element.base,
+                  .offset = element.offset + Interval{0, band * bands - stride},
+                  .size = element.size,
+                  .owners = {0, share.grid[0] * share.grid[1] - 1}};
+    region.dimensions.push_back({.digit = bands > 1 ? static_cast<uint32_t>(share.axis) : 0,
+                                 .origin = {origin},
+                                 .period = {row},
+                                 .stride = share.length * stride,
+                                 .offset = own + Interval{0, (share.length - 1) * stride},
+                                 .coordinates = {0, row - 1}});
+    if (bands == 1) return region;
+    region.radices = {{share.grid[0]}};
+    region.dimensions.push_back({.digit = static_cast<uint32_t>(1 - share.axis),
+                                 .origin = {origin},
+                                 .stride = band,
+                                 .offset = own + Interval{0, band - stride},
+                                 .coordinates = {0, band * bands - 1}});
+    return region;
+}
+
 }  // namespace
 
 bool conflict(const Touch& a, const Touch& b) {
@@ -63,14 +92,23 @@ bool same_owner(const Region& a, const Region& b) {
     return std::ranges::count(is_equal, false) == 0;
 }
 
-std::optional<Region> in_shares(Region place, int64_t share) {
+Share share_of(const ir::Graph& graph, const ir::Sequence& sequence, const ir::Node& step) {
+    const auto* own = std::get_if<ir::Sequence>(&step.work);
+    if (!own || own->elements.pitch == 0) return {own ? own->elements.share : 0};
+    const ir::Elements& elements = own->elements;
+    const auto blocks = [&](int axis) { return graph.exprs.as_integer(sequence.shape.grid[axis]).value_or(0); };
+    return {elements.share, elements.pitch, elements.rounds, elements.share_axis, {blocks(0), blocks(1)}};
+}
+
+std::optional<Region> in_shares(const ir::Graph& graph, Region place, const Share& share) {
+    if (share.pitch != 0) return in_rectangles(graph, place, share);
     if (place.stride < 0) return std::nullopt;
-    place.offset.high += place.stride * (share - 1);
-    place.period = gcd(place.period, share > 1 ? place.stride : 0);
-    place.stride *= share;
+    place.offset.high += place.stride * (share.length - 1);
+    place.period = gcd(place.period, share.length > 1 ? place.stride : 0);
+    place.stride *= share.length;
     place.radices.clear();
     place.dimensions.clear();
-    place.owners = {ir::floor_div(place.owners.low, share), ir::floor_div(place.owners.high, share)};
+    place.owners = {ir::floor_div(place.owners.low, share.length), ir::floor_div(place.owners.high, share.length)};
     return place;
 }
 

@@ -39,7 +39,7 @@ public:
     }
 
     void write() {
-        if (elements_.share != 0) return write_share();
+        if (elements_.share != 0) return elements_.pitch != 0 ? write_rectangle() : write_share();
         const std::string index = code_.type(index_type_);
         for (const size_t step : reductions_)
             code_.line("{} cgc_total{} = {};", code_.type(launch(step).reduction->type), step, identity(step));
@@ -69,7 +69,34 @@ public:
         if (!reductions_.empty()) write_totals();
     }
 
+    void write_element() {
+        for (size_t i = 0; i < sequence_.storage.size(); ++i) {
+            if (sequence_.storage[i].is_private())
+                code_.line("alignas(16) char cgc_held{}[{}] = {{}};", i, sequence_.storage[i].bytes);
+        }
+        for (size_t step = 0; step < sequence_.steps.nodes.size(); ++step) write_step(step, false);
+    }
+
 private:
+    /// A block's threads cover some rows of its rectangle at a time.
+    void write_rectangle() {
+        const int64_t across = std::min<int64_t>(elements_.share, host_.threads), down = host_.threads / across;
+        const std::string thread = thread_number(host_), pitch = count(elements_.pitch);
+        const std::string band = count(elements_.pitch * elements_.rounds);
+        code_.line("const unsigned cgc_top = {} * {};", block_along(code_, host_, 1 - elements_.share_axis), band);
+        code_.line("const unsigned cgc_left = {} * {};", block_along(code_, host_, elements_.share_axis),
+                   elements_.share);
+        code_.line("const unsigned cgc_count = min({}, cgc_top + {});", count(elements_.count), band);
+        for (int64_t done = 0; done < elements_.share; done += across) {
+            code_.line(
+                "if (const unsigned cgc_c = {0} + {1} % {2}; {1} < {3} && cgc_c < {4} && cgc_left + cgc_c < {5}) {{",
+                done, thread, across, across * down, elements_.share, pitch);
+            code_.line("const unsigned cgc_first = cgc_top + {} / {} * {} + cgc_left + cgc_c;", thread, across, pitch);
+            write_thread(elements_.rounds / down, ceil_div(elements_.rounds, down), down * elements_.pitch);
+            code_.line("}}");
+        }
+    }
+
     /// One block runs those of its elements that exist.
     void write_share() {
         const int64_t length = elements_.halo.before + elements_.share + elements_.halo.after;
@@ -117,11 +144,7 @@ private:
                        count(rounds > 1 ? pitch : 0));
             code_.line("if (cgc_e >= cgc_count) continue;");
         }
-        for (size_t i = 0; i < sequence_.storage.size(); ++i) {
-            if (sequence_.storage[i].is_private())
-                code_.line("alignas(16) char cgc_held{}[{}] = {{}};", i, sequence_.storage[i].bytes);
-        }
-        for (size_t step = 0; step < sequence_.steps.nodes.size(); ++step) write_step(step, false);
+        write_element();
         code_.line("}}");
     }
 
@@ -134,7 +157,10 @@ private:
 
     /// All loads come first and all stores last, so that nothing keeps the loads from being in flight together.
     void write_wide_path(int64_t rounds, int64_t pitch) {
-        const std::string first = rounds > 1 ? fmt::format("(cgc_first + cgc_r * {})", count(pitch)) : "cgc_first";
+        // A rectangle may reach from one end of the arrays to the other.
+        const std::string round =
+            code_.runs_backwards && elements_.share != 0 ? fmt::format("({} - cgc_r)", rounds - 1) : "cgc_r";
+        const std::string first = rounds > 1 ? fmt::format("(cgc_first + {} * {})", round, count(pitch)) : "cgc_first";
         const auto move = [&](std::string_view verb, size_t i) {
             const Storage& storage = sequence_.storage[i];
             const uint32_t word = 1U << std::countr_zero(storage.alignment | (storage.bytes * elements_.width));
@@ -218,7 +244,7 @@ private:
             if (host_.resident)
                 write_barrier(code_, host_);
             else
-                code_.line("if (cgc_support::finishes_last({}, gridDim.x)) {{",
+                code_.line("if (!cgc_support::finishes_last({}, gridDim.x)) return;",
                            code_.pointer(exprs_.address(*sequence_.arrivals)));
             for (size_t i = 0; i < reductions_.size(); ++i) {
                 code_.line(
@@ -233,7 +259,6 @@ private:
             else
                 store(step, code_.pointer(reduction.destination.value_or(exprs_.address(reduction.result))));
         }
-        if (sequence_.partials && !host_.resident) code_.line("}}");
     }
 
     Code& code_;
@@ -253,5 +278,7 @@ private:
 void write_elements(Code& code, const Sequence& sequence, const Host& host) {
     ElementWriter(code, sequence, host).write();
 }
+
+void write_element(Code& code, const Sequence& sequence) { ElementWriter(code, sequence, {}).write_element(); }
 
 }  // namespace cgc::emit

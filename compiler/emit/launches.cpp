@@ -37,7 +37,18 @@ std::set<BufferId> written_in_loops(Graph& graph, const Launch& launch) {
 
 }  // namespace
 
-void write_launch(Code& code, const Launch& launch, const Host& host) {
+std::string thread_number(const Host& host) {
+    return host.block.empty() && host.threads != host.shape->block[0]
+               ? "(threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z))"
+               : "threadIdx.x";
+}
+
+std::string block_along(Code& code, const Host& host, int axis) {
+    if (host.block.empty()) return code.block_index(axis);
+    return fmt::format("({} {} (unsigned){})", host.block, axis == 0 ? '%' : '/', code.value(host.shape->grid[0]));
+}
+
+void write_launch(Code& code, const Launch& launch, const Host& host, Context context) {
     std::array<std::string, 3> threads, blocks, thread, block;
     for (int axis = 0; axis < 3; ++axis) {
         threads[axis] = std::to_string(launch.block[axis]);
@@ -55,9 +66,10 @@ void write_launch(Code& code, const Launch& launch, const Host& host) {
         if (threads[axis] != "1") code.line("__builtin_assume({} < {});", thread[axis], threads[axis]);
         if (blocks[axis] != "1") code.line("__builtin_assume({} < {});", block[axis], blocks[axis]);
     }
-    with_arguments(code, launch, [&](const std::string& arguments) {
-        write_call(code, launch, {.thread = thread, .block = block, .grid = launch.grid}, arguments);
-    });
+    context.thread = thread;
+    context.block = block;
+    context.grid = launch.grid;
+    with_arguments(code, launch, [&](const std::string& arguments) { write_call(code, launch, context, arguments); });
 }
 
 void with_arguments(Code& code, const Launch& launch, const std::function<void(const std::string&)>& call) {

@@ -97,9 +97,7 @@ void write_block_sequence(Code& code, const Sequence& sequence, const Host& host
                                 : fmt::format("{} + (long)gridDim.x * ({} + (long)gridDim.y * {})", code.block_index(0),
                                               code.block_index(1), code.block_index(2)));
     }
-    const std::string_view thread = is_own_shape && sequence.shape.threads() != sequence.shape.block[0]
-                                        ? "threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)"
-                                        : "threadIdx.x";
+    const Host inner{.block = host.block, .threads = sequence.shape.threads(), .shape = &sequence.shape};
     const std::vector<uint32_t> places = place_tiles(sequence);
     std::vector<std::string> stores;
     for (size_t i = 0; i < sequence.storage.size(); ++i) {
@@ -111,13 +109,13 @@ void write_block_sequence(Code& code, const Sequence& sequence, const Host& host
             const std::string memory = code.pointer(code.graph.exprs.address(tile.buffer)) + " + " + start;
             const std::string copy = fmt::format("cgc_support::copy_tile<{}, {}, {}>({}",
                                                  word_of(1U << std::countr_zero(tile.bytes | tile.alignment | 16)),
-                                                 tile.bytes, sequence.shape.threads(), thread);
+                                                 tile.bytes, inner.threads, thread_number(inner));
             if (tile.loads) code.line("{}, {}, {});", copy, shared, memory);
             if (tile.stores) stores.push_back(fmt::format("{}, {}, {});", copy, memory, shared));
         }
         code.tiles[tile.buffer] = fmt::format("({} - {})", shared, start);
     }
-    write_steps(code, sequence.steps, {host.block, sequence.shape.threads()});
+    write_steps(code, sequence.steps, inner);
     for (const std::string& store : stores) code.add_line(store);
     code.tiles.clear();
 }
@@ -129,6 +127,32 @@ void write_blocks_in_turn(Code& code, const Node& step, const Host& host) {
     write_node(code, step, {"cgc_block", host.threads});
     // The next one reuses the shared memory.
     code.line("__syncthreads();");
+    code.line("}}");
+}
+
+void write_epilogue(Code& code, const Node& node, const Host& host) {
+    const auto& epilogue = std::get<Epilogue>(node.work);
+    const Node& first = epilogue.parts.front();
+    const Expr blocks = block_count(code.graph, shape_of(code.graph, first));
+    if (code.graph.exprs.range(blocks).low > 0)
+        code.line("{{");
+    else
+        code.line("if ({} > 0) {{", code.value(blocks));
+    write_node(code, first, {code.block_index(0), host.threads});
+    code.line("}}");
+    // The next kernel can get ready while one block works on.
+    if (node.always_starts && !node.releases_early)
+        code.add_line(R"(asm volatile("griddepcontrol.launch_dependents;" ::: "memory");)");
+    code.line("__syncthreads();");
+    if (epilogue.arrivals) {
+        code.line("if (!cgc_support::finishes_last({}, gridDim.x)) return;",
+                  code.pointer(code.graph.exprs.address(*epilogue.arrivals)));
+    }
+    const Sequence& last = *resident_sequence(epilogue.parts.back());
+    if (last.shape.threads() < host.threads) code.line("if (threadIdx.x >= {}) return;", last.shape.threads());
+    code.line("{{");
+    code.line("const uint3 blockIdx{{0, 0, 0}}, gridDim{{1, 1, 1}};");
+    write_resident(code, last);
     code.line("}}");
 }
 
@@ -146,6 +170,9 @@ void write_node(Code& code, const Node& node, const Host& host) {
     if (const auto* parallel = std::get_if<Parallel>(&node.work)) return write_parallel(code, *parallel);
     if (const auto* loop = std::get_if<Loop>(&node.work)) return write_loop(code, *loop, host);
     if (const auto* tiling = std::get_if<Tiling>(&node.work)) return write_tiling(code, *tiling);
+    if (const auto* recomputation = std::get_if<Recomputation>(&node.work))
+        return write_recomputation(code, *recomputation, host);
+    if (std::holds_alternative<Epilogue>(node.work)) return write_epilogue(code, node, host);
     if (const auto* conditional = std::get_if<Conditional>(&node.work))
         return write_conditional(code, *conditional, host);
     if (const auto* fill = std::get_if<Fill>(&node.work)) return write_fill(code, *fill, host);

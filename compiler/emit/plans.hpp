@@ -13,6 +13,7 @@ struct Host {
     uint32_t threads = 1;
     /// The sequence whose blocks run all of the node between them, if it is such a step.
     const ir::Sequence* resident = nullptr;
+    const ir::Shape* shape = nullptr;  ///< Of the block sequence whose step it is.
 };
 
 void write_node(Code& code, const ir::Node& node, const Host& host);
@@ -21,12 +22,16 @@ void write_barrier(Code& code, const Host& host);
 
 void write_elements(Code& code, const ir::Sequence& sequence, const Host& host);
 void write_bricks(Code& code, const ir::Sequence& sequence);
+/// Only the element `cgc_e`, which leaves private storage number n in `cgc_held<n>`.
+void write_element(Code& code, const ir::Sequence& sequence);
+void write_recomputation(Code& code, const ir::Recomputation& recomputation, const Host& host);
 void write_parallel(Code& code, const ir::Parallel& parallel);
 void write_loop(Code& code, const ir::Loop& loop, const Host& host);
 void write_tiling(Code& code, const ir::Tiling& tiling);
 
-/// One block of the launch.
-void write_launch(Code& code, const ir::Launch& launch, const Host& host);
+/// C++ for the index of a thread in the host's block, and of that block along an axis of the host's shape.
+std::string thread_number(const Host& host);
+std::string block_along(Code& code, const Host& host, int axis);
 
 /// C++ for the launch's `blockDim` along an axis.
 std::string block_extent(Code& code, const ir::Launch& launch, int axis);
@@ -58,6 +63,9 @@ std::string write_sites(Code& code, const ir::Sequence& sequence, const ir::Laun
 
 /// Where element 0's bytes lie.
 ir::Expr start_of(ir::Graph& graph, const ir::Storage& storage);
+
+/// One block of the launch. `context` has only what redirects its sites.
+void write_launch(Code& code, const ir::Launch& launch, const Host& host, Context context = {});
 
 void write_call(Code& code, const ir::Launch& launch, const Context& context, const std::string& arguments);
 

@@ -52,6 +52,13 @@ Shape shape_of(Graph& graph, const Node& node) {
         }
         return shape;
     }
+    if (const auto* recomputation = std::get_if<Recomputation>(&node.work))
+        return shape_of(graph, recomputation->parts.back());
+    if (const auto* epilogue = std::get_if<Epilogue>(&node.work)) {
+        // Its last steps run even if the first has no blocks.
+        const Shape first = shape_of(graph, epilogue->parts.front());
+        return {{graph.exprs.binary(Op::max, block_count(graph, first), one), one, one}, {first.threads(), 1, 1}};
+    }
     const auto* parallel = std::get_if<Parallel>(&node.work);
     if (!parallel) return {{one, one, one}};
     Expr blocks = graph.exprs.integer(0);

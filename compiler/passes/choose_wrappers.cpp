@@ -13,6 +13,17 @@ using namespace plan;
 /// What a kernel that keeps many loads in flight should have for each thread, at least and if there are many waves.
 constexpr uint32_t least_registers = 40, ample_registers = 64;
 
+/// Whether other work was added to the blocks of a launch whose shape is its own.
+bool has_guests(const Node& node) {
+    bool found = false;
+    for_each_within(node, [&](const Node& part) {
+        const Sequence* sequence = thread_sequence(part);
+        found |= std::holds_alternative<Epilogue>(part.work) || std::holds_alternative<Recomputation>(part.work) ||
+                 (sequence && sequence->elements.share != 0 && sequence->elements.pitch != 0);
+    });
+    return found;
+}
+
 /// Left alone, ptxas saves registers for as many blocks as fit, and so keeps few of a loop's loads in flight.
 uint32_t blocks_to_hold(Graph& graph, const Node& node) {
     if (const auto* tiling = std::get_if<Tiling>(&node.work)) return tiling->shape.blocks_to_hold;
@@ -25,11 +36,13 @@ uint32_t blocks_to_hold(Graph& graph, const Node& node) {
         for (size_t i = 0; i < summary.loops.size(); ++i)
             gathers |= summary.loops[i].is_worth_deepening && launch.footprint->trips[i] > Footprint::short_loop;
     });
-    if (!gathers || may_wait || resident_sequence(node)) return 0;
+    if (may_wait || resident_sequence(node) || !(gathers || has_guests(node))) return 0;
     const Wide threads = ceil_div(shape_of(graph, node).threads(), 32) * 32;
     const Wide one_wave =
         std::max<Wide>(1, ceil_div(threads_started(graph, node), threads * graph.settings.gpu.multiprocessors));
-    const Wide blocks = one_wave * threads <= occupancy(graph, least_registers)
+    if (!gathers && one_wave * threads <= occupancy(graph, ample_registers)) return 0;
+    // A grid that just fills the GPU would take nearly twice as long if a guest's registers made it a second wave.
+    const Wide blocks = !gathers || one_wave * threads <= occupancy(graph, least_registers)
                             ? one_wave
                             : occupancy(graph, ample_registers) / threads;
     // Every GPU holds 16 blocks.

@@ -24,12 +24,17 @@ constexpr auto passes = std::to_array<Pass>({
     {"plan_blocks", 2, plan::plan_blocks, optional},
     {"plan_control_flow", 2, plan::plan_control_flow, optional},
     {"plan_halos", 2, plan::plan_halos, optional},  // After that, since a step with a halo fixes the size of a block.
+    {"plan_recomputation", 2, plan::plan_recomputation, optional},
+    {"plan_rectangles", 2, plan::plan_rectangles, optional},  // After that, since it leaves temporaries in memory.
     {"coarsen", 2, plan::coarsen, optional},
     {"reshape_launches", 2, plan::reshape_launches, optional},
     {"steer_threads", 2, steer_threads},
+    {"plan_branches", 2, plan::plan_branches, optional},
     {"plan_siblings", 2, plan::plan_siblings, optional},
     {"plan_chains", 2, plan::plan_chains, optional},      // After that, since side by side is quicker than in turn.
     {"store_reductions", 2, store_reductions, optional},  // After that, since a resident keeps results in registers.
+    {"forward_scalars", 2, forward_scalars, optional},
+    {"plan_epilogues", 2, plan::plan_epilogues, optional},
     {"lengthen_trips", 2, lengthen_trips, optional},
     {"place_barriers", 2, plan::place_barriers},
     {"use_cache", 2, use_cache, optional},

@@ -44,6 +44,9 @@ void unroll_counted_loops(ir::Graph& graph);
 /// Has a reduction store its result where the next statement would only move it.
 void store_reductions(ir::Graph& graph);
 
+/// Has kernels work out a floating-point argument for themselves, where a scalar node would only do that for them.
+void forward_scalars(ir::Graph& graph);
+
 /// Gives a WHILE node several steps of its loop in each trip. Those after the last do nothing.
 void lengthen_trips(ir::Graph& graph);
 
@@ -73,6 +76,6 @@ void steer_edges(ir::Graph& graph);
 void pack_memory(ir::Graph& graph);
 
 /// Throws Error if a plan isn't legal or lacks a barrier, a conflict isn't ordered or live buffers overlap.
-void verify(const ir::Graph& graph);
+void verify(ir::Graph& graph);
 
 }  // namespace cgc::passes

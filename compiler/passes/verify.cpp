@@ -58,13 +58,17 @@ void check_sequence(const Graph& graph, const Sequence& sequence) {
         const Elements elements = thread_sequence(node) ? thread_sequence(node)->elements : Elements{};
         if (elements.halo != Halo{} && std::ranges::any_of(node.effects, &Effect::writes))
             fail(fmt::format("two blocks write the results of '{}'", node.origin.name));
+        const analysis::Share share = analysis::share_of(graph, sequence, node);
+        const Wide bands = share.grid[1 - share.axis];
+        if (share.pitch != 0 && (share.length * share.grid[share.axis] < share.pitch ||
+                                 bands * share.rows * share.pitch < graph.exprs.range(elements.count).high))
+            fail(fmt::format("no block runs some elements of '{}'", node.origin.name));
         for (const plan::Step& earlier : steps) {
             if (find_conflict(earlier.node->effects, node.effects).first &&
-                plan::check_order(graph, sequence.bricks ? Scope::thread : sequence.scope, earlier,
-                                  {&node, elements.share}))
+                plan::check_order(graph, sequence.bricks ? Scope::thread : sequence.scope, earlier, {&node, share}))
                 fail(fmt::format("'{}' is fused with '{}' wrongly", earlier.node->origin.name, node.origin.name));
         }
-        steps.push_back({&node, elements.share});
+        steps.push_back({&node, share});
     }
 }
 
@@ -74,15 +78,63 @@ void check_bricks(const Graph& graph, const Node& node) {
         fail(fmt::format("'{}' may be run twice", node.origin.name));
 }
 
-void check_node(const Graph& graph, const Node& node) {
+/// The arrays that are worked out again aren't among the effects.
+void check_recomputation(const Graph& graph, const Recomputation& recomputation) {
+    check_independent(recomputation.parts);
+    const Node& reader = recomputation.parts.back();
+    size_t answered = 0;
+    for (const Node& part : std::span(recomputation.parts).first(recomputation.parts.size() - 1)) {
+        if (std::ranges::any_of(part.effects, &Effect::writes))
+            fail(fmt::format("several loads would repeat the writes of '{}'", part.origin.name));
+        const Sequence& producer = *thread_sequence(part);
+        for (const Storage& array : producer.storage) {
+            answered += std::ranges::count(recomputation.storage, array.buffer, &Storage::buffer) == 1 &&
+                        array.is_private() &&
+                        plan::can_answer_loads(graph, producer, array, std::get<Launch>(reader.work));
+        }
+    }
+    if (answered != recomputation.storage.size())
+        fail(fmt::format("'{}' loads what nothing stores", reader.origin.name));
+}
+
+void check_epilogue(Graph& graph, const Epilogue& epilogue) {
+    const Node &first = epilogue.parts.front(), &last = epilogue.parts.back();
+    const Shape shape = shape_of(graph, first);
+    const bool counts_blocks = epilogue.arrivals || (thread_sequence(first) && thread_sequence(first)->arrivals);
+    if (!plan::can_be_followed(graph, first) || !plan::can_end_block(graph, last, shape.threads()) ||
+        (!counts_blocks && graph.exprs.range(block_count(graph, shape)).high > 1))
+        fail(fmt::format("'{}' may start before '{}' has finished", last.origin.name, first.origin.name));
+}
+
+/// Every thread loads the arguments for itself.
+void check_arguments(Graph& graph, const Node& kernel) {
+    ExprPool& exprs = graph.exprs;
+    for_each_within(kernel, [&](const Node& part) {
+        for_each_operand(part, [&](Expr operand) {
+            for (const Expr load : exprs.find(operand, Op::load)) {
+                const std::optional<BufferOffset> place = exprs.split(exprs[load].operands[0]);
+                const std::optional<int64_t> begin = place ? exprs.as_integer(place->offset) : std::nullopt;
+                if (!begin || graph.buffers[place->buffer].kind == BufferKind::slot) continue;
+                const Effect read{place->buffer, static_cast<uint64_t>(*begin), static_cast<uint64_t>(*begin) + 1};
+                if (find_conflict({&read, 1}, kernel.effects).first)
+                    fail(fmt::format("'{}' changes its own argument", part.origin.name));
+            }
+        });
+    });
+}
+
+void check_node(Graph& graph, const Node& node) {
     for_each_list(node, [&](const std::vector<Node>& inner_nodes) {
         for (const Node& inner : inner_nodes) {
             if (!std::ranges::all_of(inner.effects, [&](const Effect& effect) { return covers(node.effects, effect); }))
                 fail(fmt::format("a node hides an effect of '{}'", inner.origin.name));
         }
     });
+    if (has_own_blocks(node) || thread_sequence(node)) check_arguments(graph, node);
     if (const auto* parallel = std::get_if<Parallel>(&node.work)) check_independent(parallel->members);
     if (bricks_of(node)) check_bricks(graph, node);
+    if (const auto* recomputation = std::get_if<Recomputation>(&node.work)) check_recomputation(graph, *recomputation);
+    if (const auto* epilogue = std::get_if<Epilogue>(&node.work)) check_epilogue(graph, *epilogue);
     const auto* sequence = std::get_if<Sequence>(&node.work);
     if (Effects pending; sequence && sequence->is_resident)
         check_barriers(graph, *sequence, sequence->steps, pending);
@@ -92,7 +144,7 @@ void check_node(const Graph& graph, const Node& node) {
 
 class Verifier {
 public:
-    explicit Verifier(const Graph& graph) : graph_(graph) {}
+    explicit Verifier(Graph& graph) : graph_(graph) {}
 
     void run() {
         for_each_node(graph_.body, [&](const Node& node) { check_node(graph_, node); });
@@ -149,12 +201,12 @@ private:
         }
     }
 
-    const Graph& graph_;
+    Graph& graph_;
     std::vector<bool> takes_over_ = std::vector<bool>(graph_.buffers.size());
 };
 
 }  // namespace
 
-void verify(const Graph& graph) { Verifier(graph).run(); }
+void verify(Graph& graph) { Verifier(graph).run(); }
 
 }  // namespace cgc::passes

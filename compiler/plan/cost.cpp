@@ -30,7 +30,8 @@ uint32_t registers_needed(const Graph& graph, const Node& node) {
         for (const Node& inner : nodes) most = std::max(most, registers_needed(graph, inner));
     });
     const Sequence* sequence = thread_sequence(node);
-    if (!sequence) return most;
+    // A share leaves it to ptxas how many loads to keep in flight, within its host's registers.
+    if (!sequence || sequence->elements.share != 0) return most;
     return most + bytes_in_flight(*sequence) * (sequence->elements.width * sequence->elements.rounds - 1) / 4;
 }
 

@@ -5,7 +5,6 @@
 #include <bit>
 #include <set>
 
-#include "compiler/analysis/regions.hpp"
 #include "compiler/ir/walk.hpp"
 
 namespace cgc::plan {
@@ -49,7 +48,8 @@ Verdict check_suited(const Graph& graph, Scope scope, const Node& node, bool is_
 }
 
 /// What would let two accesses that conflict be in one kernel, or "" if they can be.
-std::string_view remedy_for(Scope scope, const Touch& a, const Step& earlier, const Touch& b, const Step& later) {
+std::string_view remedy_for(const Graph& graph, Scope scope, const Touch& a, const Step& earlier, const Touch& b,
+                            const Step& later) {
     const kernels::Access &first = *a.access, &second = *b.access;
     if (!a.is_only_target || !b.is_only_target) return "pass the array as an argument of its own";
     if (!(first.is_plain || first.is_atomic) || !(second.is_plain || second.is_atomic))
@@ -57,8 +57,8 @@ std::string_view remedy_for(Scope scope, const Touch& a, const Step& earlier, co
     // Within one function the compiler takes accesses of different types not to alias.
     if (first.value_type != second.value_type && first.value_type != 0 && second.value_type != 0)
         return "read the array as the type that it is written as";
-    const std::optional<Region> x = scope == Scope::thread ? a.per_element : block_region(a, earlier.share);
-    const std::optional<Region> y = scope == Scope::thread ? b.per_element : block_region(b, later.share);
+    const std::optional<Region> x = scope == Scope::thread ? a.per_element : block_region(graph, a, earlier.share);
+    const std::optional<Region> y = scope == Scope::thread ? b.per_element : block_region(graph, b, later.share);
     return x && y && analysis::same_owner(*x, *y) ? "" : "let each block use only the elements that it wrote itself";
 }
 
@@ -87,7 +87,8 @@ Verdict check_launches(const Graph& graph, Scope scope, const Step& earlier, con
     };
     for (const Touch& a : touches(earlier)) {
         for (const Touch& b : touches(later)) {
-            const std::string_view remedy = analysis::conflict(a, b) ? remedy_for(scope, a, earlier, b, later) : "";
+            const std::string_view remedy =
+                analysis::conflict(a, b) ? remedy_for(graph, scope, a, earlier, b, later) : "";
             if (remedy.empty()) continue;
             return Obstacle{Kind::dependence,
                             fmt::format("its {} may meet another {}'s {} in '{}'", describe(graph, b, *later.node),
@@ -163,9 +164,9 @@ Verdict add_tile(Graph& graph, BodyId body, std::span<const Node* const> steps, 
 
 }  // namespace
 
-std::optional<Region> block_region(const Touch& touch, int64_t share) {
-    if (share == 0) return touch.per_block;
-    return touch.per_element ? analysis::in_shares(*touch.per_element, share) : std::nullopt;
+std::optional<Region> block_region(const Graph& graph, const Touch& touch, const analysis::Share& share) {
+    if (share.length == 0) return touch.per_block;
+    return touch.per_element ? analysis::in_shares(graph, *touch.per_element, share) : std::nullopt;
 }
 
 Verdict check_order(const Graph& graph, Scope scope, const Step& earlier, const Step& later) {
@@ -261,6 +262,50 @@ bool can_be_resident(Graph& graph, const Node& node) {
         return (is_by_element || launch.footprint->has_uniform_barriers) &&
                !graph.kernels[launch.kernel].summary->prints && reads_coherently(graph, launch);
     });
+}
+
+bool can_be_followed(const Graph& graph, const Node& node) {
+    if (!has_own_blocks(node) && !thread_sequence(node) && !std::holds_alternative<Recomputation>(node.work))
+        return false;
+    return can_move_blocks(graph, node) && !writes_constant_memory(graph, node) &&
+           all_launches(node, [&](const Launch& launch) {
+               return launch.footprint->has_uniform_barriers && can_be_wrapped(graph, launch) &&
+                      reads_coherently(graph, launch);
+           });
+}
+
+bool can_end_block(const Graph& graph, const Node& resident, uint32_t threads) {
+    const Sequence* sequence = resident_sequence(resident);
+    if (!sequence || sequence->scope != Scope::block || sequence->shape.threads() > threads) return false;
+    return all_launches(resident, [&](const Launch& launch) {
+        return can_be_wrapped(graph, launch) &&
+               (sequence->shape.threads() == threads || !graph.kernels[launch.kernel].summary->reads_real_indices);
+    });
+}
+
+bool can_answer_loads(const Graph& graph, const Sequence& producer, const Storage& array, const Launch& reader) {
+    const auto stays_in_registers = [&](const Node& step) {
+        const auto& launch = std::get<Launch>(step.work);
+        return !launch.reduction && !launch.footprint->has_other_effects && can_be_wrapped(graph, launch) &&
+               std::ranges::all_of(launch.footprint->touches, [&](const Touch& touch) {
+                   return touch.buffer != array.buffer || is_held(graph, launch, touch, array);
+               });
+    };
+    const std::vector<kernels::Site>& sites = graph.kernels[reader.kernel].summary->sites;
+    const auto can_be_answered = [&](const Touch& touch) {
+        if (touch.buffer != array.buffer) return true;
+        if (touch.access->writes || !touch.access->is_plain || !touch.access->site || !touch.is_only_target)
+            return false;
+        // A site has one place for its answer, so two inlined copies of it would overwrite each other's.
+        const kernels::Site& site = sites[*touch.access->site];
+        return std::ranges::count(sites, site.number, &kernels::Site::number) == 1 && site.size <= 16 &&
+               site.size % array.stride == 0 && site.alignment % array.stride == 0;
+    };
+    const Buffer& buffer = graph.buffers[array.buffer];
+    return buffer.kind == BufferKind::temporary && !buffer.escapes && graph.exprs.as_integer(array.base) == 0 &&
+           array.offset % array.stride == 0 && graph.exprs.range(producer.elements.count).high <= INT32_MAX &&
+           std::ranges::all_of(producer.steps.nodes, stays_in_registers) && can_be_wrapped(graph, reader) &&
+           can_share_blocks(graph, reader) && std::ranges::all_of(reader.footprint->touches, can_be_answered);
 }
 
 bool writes_constant_memory(const Graph& graph, const Node& node) {

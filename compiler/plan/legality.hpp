@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "compiler/analysis/regions.hpp"
 #include "compiler/ir/plan.hpp"
 
 namespace cgc::plan {
@@ -12,12 +13,12 @@ using Verdict = std::optional<ir::Obstacle>;  ///< Empty if nothing stands in th
 /// A step of a sequence, or a node that may become one.
 struct Step {
     const ir::Node* node = nullptr;
-    int64_t share = 0;          ///< Unless 0, each block runs so many of its elements.
+    analysis::Share share;
     bool without_gaps = false;  ///< Its elements are numbered so, where they can be.
 };
 
 /// The bytes that each block reaches.
-std::optional<ir::Region> block_region(const ir::Touch& touch, int64_t share);
+std::optional<ir::Region> block_region(const ir::Graph& graph, const ir::Touch& touch, const analysis::Share& share);
 
 /// Whether two steps stay in order if each thread, or each block, runs its own part of one and then of the other.
 Verdict check_order(const ir::Graph& graph, ir::Scope scope, const Step& earlier, const Step& later);
@@ -55,6 +56,16 @@ bool can_move_blocks(const ir::Graph& graph, const ir::Node& node);
 
 /// Whether a node, other than a Conditional, can be a step of a resident sequence.
 bool can_be_resident(ir::Graph& graph, const ir::Node& node);
+
+/// Whether more work may follow a node's in each of its blocks, and those may be launched as a line.
+bool can_be_followed(const ir::Graph& graph, const ir::Node& node);
+
+/// Whether a resident sequence can run in a block of so many threads, once any that it has no use for have exited.
+bool can_end_block(const ir::Graph& graph, const ir::Node& resident, uint32_t threads);
+
+/// Whether a thread sequence can work out an element of one of its arrays at each site where a launch loads it.
+bool can_answer_loads(const ir::Graph& graph, const ir::Sequence& producer, const ir::Storage& array,
+                      const ir::Launch& reader);
 
 /// Constant memory is read as a kernel starts.
 bool writes_constant_memory(const ir::Graph& graph, const ir::Node& node);

@@ -214,6 +214,24 @@ std::optional<double> time_if_resident(Graph& graph, std::span<const Node> steps
     return best ? std::optional(time_as_step(graph, steps.back(), *best)) : std::nullopt;
 }
 
+std::optional<Node> in_one_block(Graph& graph, const Node& node, uint32_t most_threads) {
+    if (const Sequence* resident = resident_sequence(node)) {
+        const auto is_straight = [](const Node& step) {
+            return !std::holds_alternative<Conditional>(step.work) && !std::holds_alternative<Loop>(step.work);
+        };
+        const bool fits = resident->scope == Scope::block && resident->shape.threads() <= most_threads;
+        return fits && std::ranges::all_of(resident->steps.nodes, is_straight) ? std::optional(node) : std::nullopt;
+    }
+    Needs needs;
+    if (std::holds_alternative<Conditional>(node.work) || !needs.add(graph, node, Form::straight)) return std::nullopt;
+    needs.parallelism = std::min<Wide>(needs.parallelism, std::bit_floor(most_threads));
+    const Sequence block = needs.on(graph, Scope::block, 1);
+    if (block.shape.threads() > most_threads || time_as_step(graph, node, block) >= time_as_node(graph, node))
+        return std::nullopt;
+    Node step = node;
+    return build(graph, block, {&step, 1}, Form::straight);
+}
+
 void plan_control_flow(Graph& graph) {
     plan_conditionals(graph, graph.body);
     refresh_conditionals(graph);

@@ -133,6 +133,15 @@ Size size_of(const Graph& graph, const std::vector<Node>& nodes, const Members& 
     return size;
 }
 
+double trips_in_all(const Graph& graph, const Launch& launch, int64_t number) {
+    if (number == kernels::Loop::none) return 1;
+    const std::vector<kernels::Loop>& loops = graph.kernels[launch.kernel].summary->loops;
+    const auto loop = std::ranges::find(loops, number, &kernels::Loop::number);
+    if (number < 0 || loop == loops.end()) return static_cast<double>(Interval::infinity);
+    return static_cast<double>(launch.footprint->trips[loop - loops.begin()]) *
+           trips_in_all(graph, launch, loop->parent);
+}
+
 Verdict check_pairs(const Members& a, const Members& b, const std::function<Verdict(uint32_t, uint32_t)>& check) {
     for (const uint32_t first : a) {
         for (const uint32_t second : b) {
@@ -141,6 +150,17 @@ Verdict check_pairs(const Members& a, const Members& b, const std::function<Verd
         }
     }
     return std::nullopt;
+}
+
+std::vector<Neighbours> find_neighbours(const std::vector<Node>& nodes) {
+    std::vector<Neighbours> all(nodes.size());
+    History history;
+    Ancestry ancestry;
+    for (uint32_t node = 0; node < nodes.size(); ++node) {
+        all[node].before = ancestry.add(history.add(node, nodes[node].effects));
+        for (const uint32_t earlier : all[node].before) all[earlier].after.push_back(node);
+    }
+    return all;
 }
 
 std::vector<Node> take(std::vector<Node>& nodes, const Members& members) {

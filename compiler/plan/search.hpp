@@ -46,6 +46,15 @@ std::optional<double> time_if_resident(ir::Graph& graph, std::span<const ir::Nod
 ///     t[i] = f(x[i]);  y[i] = t[i - 1] + t[i];   =>   for each tile: { f on it and one more; barrier; y on it }
 void plan_halos(ir::Graph& graph);
 
+/// Recomputations, of pointwise kernels whose results only one launch reads, and that must keep its blocks:
+///
+///     t[i] = f(x[i]);  sum += t[k];   =>   sum += f(x[k]);
+void plan_recomputation(ir::Graph& graph);
+
+/// Block sequences in which independent threads take the tiles of a neighbour's grid, or the steps of its grid-stride
+/// loop.
+void plan_rectangles(ir::Graph& graph);
+
 /// Gives each thread of a large, light kernel several elements, since blocks start only so fast and neighbours share
 /// work.
 void coarsen(ir::Graph& graph);
@@ -53,8 +62,20 @@ void coarsen(ir::Graph& graph);
 /// Parallel plans, of small nodes that don't depend on each other.
 void plan_siblings(ir::Graph& graph);
 
+/// Parallel plans of larger nodes, if they lie between the same others, so that one kernel for all delays nothing.
+void plan_branches(ir::Graph& graph);
+
 /// Resident sequences of runs of nodes so small that one block does each sooner than a kernel could start.
 void plan_chains(ir::Graph& graph);
+
+/// A resident sequence of one block with at most so many threads, for a node that it does sooner than a kernel could
+/// start.
+std::optional<ir::Node> in_one_block(ir::Graph& graph, const ir::Node& node, uint32_t most_threads);
+
+/// Epilogues, of such nodes after a larger kernel:
+///
+///     sum_blocks<<<64, 256>>>(x, parts);  sum<<<1, 64>>>(parts, y);   =>   sum_blocks; if (finishes last) sum;
+void plan_epilogues(ir::Graph& graph);
 
 /// Completes each sequence with its barriers.
 void place_barriers(ir::Graph& graph);
@@ -83,8 +104,21 @@ Members merged(const Members& a, const Members& b);
 
 Size size_of(const ir::Graph& graph, const std::vector<ir::Node>& nodes, const Members& members);
 
+/// The most times that a thread runs the body of one of a launch's loops, by its number; or 1, for no loop.
+double trips_in_all(const ir::Graph& graph, const ir::Launch& launch, int64_t loop);
+
 /// The first obstacle between a member of one group and a member of the other, which `check` gets in their order.
 Verdict check_pairs(const Members& a, const Members& b, const std::function<Verdict(uint32_t, uint32_t)>& check);
+
+/// The edges that a node of a list would get.
+struct Neighbours {
+    Members before;
+    Members after;
+
+    auto operator<=>(const Neighbours&) const = default;
+};
+
+std::vector<Neighbours> find_neighbours(const std::vector<ir::Node>& nodes);
 
 /// Moves the members out of their list.
 std::vector<ir::Node> take(std::vector<ir::Node>& nodes, const Members& members);

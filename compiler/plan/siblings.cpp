@@ -1,4 +1,6 @@
 // Parallel plans.
+#include <set>
+
 #include "compiler/ir/order.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/plan/cost.hpp"
@@ -11,6 +13,9 @@ using namespace ir;
 
 constexpr size_t groups_considered = 8;
 constexpr uint32_t any_threads = 0;
+constexpr size_t most_branches = 16;
+/// In launches of a small node.
+constexpr double longest_branch = 40;
 
 /// The threads that a node needs in each block, if it can be given some of another kernel's blocks.
 std::optional<uint32_t> threads_needed(Graph& graph, const Node& node) {
@@ -84,7 +89,74 @@ void plan_level(Graph& graph, std::vector<Node>& nodes, const Members& level, st
     }
 }
 
+/// Whether a node with blocks of its own is quick enough for a fork and a join of the graph to matter.
+bool is_short_branch(Graph& graph, const Node& node) {
+    if (!has_own_blocks(node) || domain_of(node) || !can_move_blocks(graph, node)) return false;
+    const auto threads = static_cast<double>(threads_started(graph, node));
+    double instructions = 0;
+    const bool loses_nothing = all_launches(node, [&](const Launch& launch) {
+        const KernelRef& kernel = graph.kernels[launch.kernel];
+        instructions += kernel.summary->instructions;
+        for (const kernels::Loop& loop : kernel.summary->loops) {
+            const double trips = trips_in_all(graph, launch, loop.number);
+            instructions += loop.instructions * (trips < INT32_MAX / 2 ? trips : usual_trips);
+        }
+        // Pointers from a table aren't __restrict__, which a loop that stores may need.
+        return can_be_wrapped(graph, launch) && kernel.kernel->min_blocks == 0 &&
+               std::ranges::none_of(launch.footprint->touches, [](const Touch& touch) {
+                   return touch.access->writes && touch.access->loop != kernels::Loop::none;
+               });
+    });
+    const format::GpuDescription& gpu = graph.settings.gpu;
+    const double time = std::max(time_to_move(graph, bytes_moved(graph, node)),
+                                 threads * instructions / gpu.instructions_per_microsecond);
+    return loses_nothing && threads > 0 && time <= longest_branch * gpu.latency.node;
+}
+
+/// Only as a whole do they spare the graph a fork and a join.
+bool batch_branches(Graph& graph, std::vector<Node>& nodes, const Members& branches) {
+    const uint32_t threads = shape_of(graph, nodes[branches.front()]).threads();
+    Group group;
+    uint64_t shared_bytes = 0;
+    std::set<KernelId> kernels;
+    for (const uint32_t branch : branches) {
+        const Node& node = nodes[branch];
+        const auto conflicts = [&](uint32_t member) {
+            return find_conflict(nodes[member].effects, node.effects).first;
+        };
+        if (!is_short_branch(graph, node) || !group.add(graph, node, shape_of(graph, node).threads()) ||
+            std::ranges::any_of(group.members, conflicts))
+            return false;
+        group.members.push_back(branch);
+        for_each_launch(node, [&](const Launch& launch) { kernels.insert(launch.kernel); });
+        shared_bytes = std::max<uint64_t>(shared_bytes, dynamic_shared_bytes(node));
+    }
+    for (const KernelId kernel : kernels) shared_bytes += graph.kernels[kernel].summary->static_shared_bytes;
+    if (std::cmp_greater(shared_bytes, shared_bytes_a_thread(graph) * threads)) return false;
+    graph.statistics["branches batched"] += branches.size();
+    nodes[branches.front()] = node_for(Parallel{take(nodes, branches), threads});
+    return true;
+}
+
 }  // namespace
+
+void plan_branches(Graph& graph) {
+    for_each_body(graph.body, [&](Body& body) {
+        std::map<Neighbours, Members> forks;
+        uint32_t position = 0;
+        for (Neighbours& neighbours : find_neighbours(body.nodes)) forks[std::move(neighbours)].push_back(position++);
+        Members rest;
+        for (auto& [neighbours, branches] : forks) {
+            const bool is_between = !neighbours.before.empty() || !neighbours.after.empty();
+            if (is_between && branches.size() > 1 && branches.size() <= most_branches &&
+                batch_branches(graph, body.nodes, branches))
+                branches.resize(1);
+            rest.insert(rest.end(), branches.begin(), branches.end());
+        }
+        std::ranges::sort(rest);
+        body.nodes = take(body.nodes, rest);
+    });
+}
 
 void plan_siblings(Graph& graph) {
     for_each_body(graph.body, [&](Body& body) {

@@ -22,7 +22,8 @@ bool is_short(const Graph& graph, const Node& launch) {
 Verdict check_groups(const Graph& graph, const std::vector<Node>& nodes, const Members& a, const Members& b,
                      bool without_gaps) {
     return check_pairs(a, b, [&](uint32_t earlier, uint32_t later) {
-        return check_order(graph, Scope::thread, {&nodes[earlier], 0, without_gaps}, {&nodes[later], 0, without_gaps});
+        return check_order(graph, Scope::thread, {&nodes[earlier], {}, without_gaps},
+                           {&nodes[later], {}, without_gaps});
     });
 }
 
@@ -60,7 +61,8 @@ Verdict judge(const Graph& graph, const std::vector<Node>& nodes, const Members&
 /// At least a byte an element, or it is a table or a scalar that stays in the cache.
 bool share_input(const Graph& graph, const Node& a, const Node& b) {
     // Few threads with long loops wait for memory, and side by side they do so at the same time.
-    return domain_of(b) && !needs_spreading(graph, b) && std::ranges::any_of(bytes_in_common(graph, a, b), [&](const auto& common) {
+    return domain_of(b) && !needs_spreading(graph, b) &&
+           std::ranges::any_of(bytes_in_common(graph, a, b), [&](const auto& common) {
                return common.second >= graph.exprs.range(domain_of(b)->count).high;
            });
 }

@@ -23,11 +23,11 @@ std::optional<Storage> find_tile(Graph& graph, const Sequence& sequence, BufferI
     std::optional<Wide> stride;
     Interval bytes{Interval::infinity, -Interval::infinity};
     for (const Node& step : sequence.steps.nodes) {
-        const int64_t share = thread_sequence(step) ? thread_sequence(step)->elements.share : 0;
+        const analysis::Share share = analysis::share_of(graph, sequence, step);
         const bool is_regular = all_launches(step, [&](const Launch& launch) {
             for (const Touch& touch : launch.footprint->touches) {
                 if (touch.buffer != buffer) continue;
-                const std::optional<Region> region = block_region(touch, share);
+                const std::optional<Region> region = block_region(graph, touch, share);
                 if (!region || !can_be_moved(graph, launch, touch) || graph.exprs.as_integer(region->base) != 0 ||
                     region->stride < 0 || stride.value_or(region->stride) != region->stride)
                     return false;

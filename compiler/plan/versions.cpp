@@ -142,7 +142,7 @@ void for_each_part(NodeType& node, Visit&& visit) {
 template <class Visit>
 void for_each_mention(const Node& node, Visit&& visit) {
     for_each_part(node, [&](const Node& part) {
-        if (std::holds_alternative<Sequence>(part.work)) return;
+        if (std::holds_alternative<Sequence>(part.work) || std::holds_alternative<Recomputation>(part.work)) return;
         for (const Effect& effect : part.effects) visit(effect.buffer, part.position);
         if (!std::holds_alternative<Launch>(part.work)) return;
         for (const Touch& touch : footprint_of(part).touches) {

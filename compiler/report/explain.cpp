@@ -289,7 +289,7 @@ private:
             const Elements& elements = sequence->elements;
             if (elements.width > 1)
                 say(depth, fmt::format("each thread takes {} neighbouring elements", elements.width));
-            if (elements.rounds > 1)
+            if (elements.rounds > 1 && elements.share == 0)
                 say(depth, fmt::format("each thread works in {} {}", elements.rounds,
                                        elements.pitch != 0 ? "rows" : "places"));
         }

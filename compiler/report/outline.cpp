@@ -163,6 +163,8 @@ std::string how_joined(const Node& node) {
     if (std::holds_alternative<Parallel>(node.work)) return "batched side by side";
     if (std::holds_alternative<Loop>(node.work)) return "in a loop over tables";
     if (std::holds_alternative<Tiling>(node.work)) return "tiled as a stencil";
+    if (std::holds_alternative<Recomputation>(node.work)) return "fused into the last part's loads";
+    if (std::holds_alternative<Epilogue>(node.work)) return "continued by the last block to finish";
     const auto* sequence = std::get_if<Sequence>(&node.work);
     if (!sequence) return "";
     if (sequence->is_resident) return fmt::format("resident in one {}", scope_name(sequence->scope));
@@ -187,6 +189,9 @@ std::vector<std::string> kept_in(const Graph& graph, const Node& node, Scope sco
         for (const Storage& storage : sequence->storage) {
             if (scope == Scope::block || storage.is_private()) names.insert(graph.buffers[storage.buffer].name);
         }
+    }
+    if (const auto* recomputation = std::get_if<Recomputation>(&node.work); recomputation && scope == Scope::thread) {
+        for (const Storage& array : recomputation->storage) names.insert(graph.buffers[array.buffer].name);
     }
     if (const auto* tiling = std::get_if<Tiling>(&node.work)) {
         const TileLayout layout(*tiling->stencil, tiling->shape);

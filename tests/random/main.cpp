@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "tests/random/blocks/generate.hpp"
 #include "tests/random/plant.hpp"
 #include "tests/random/program.hpp"
 #include "tests/random/settings.hpp"
@@ -205,8 +206,14 @@ int catch_planted_fault(const Settings& settings) {
 
 int main(int argc, char** argv) try {
     using namespace cgc::test::random;
+    const stencils::Family stencil_programs{"stencils", stencils::generate, {"launches run in tiles of a stencil"}};
+    const stencils::Family block_programs{
+        "blocks",
+        blocks::generate,
+        {"kernels worked out in their reader's loads", "launches run in a neighbour's rectangles",
+         "steps run by the last block", "scalar nodes worked out by their readers", "branches batched"}};
     Settings settings;
-    bool only_print = false, only_stencils = false;
+    bool only_print = false, only_stencils = false, only_blocks = false;
     std::string fault;
     CLI::App app("Tests cgc with random programs.");
     app.option_defaults()->always_capture_default();
@@ -227,23 +234,26 @@ int main(int argc, char** argv) try {
     CLI::Option* stencils_flag =
         app.add_flag("--stencils", only_stencils, "Compare stencil programs with -O0; by default in one run at -O2")
             ->excludes("--plant", "--shrink");
-    app.add_option("--least-tiled", settings.least_tiled, "Fail if a smaller share of the programs is tiled")
-        ->check(CLI::Range(0.0, 1.0))
-        ->needs(stencils_flag);
+    app.add_flag("--blocks", only_blocks, "The same for programs of reductions, tiles and warps")
+        ->excludes("--plant", "--shrink", stencils_flag);
+    app.add_option("--least-share,--least-tiled", settings.least_share,
+                   "With either, fail if a smaller share of the programs gets one of the optimisations")
+        ->check(CLI::Range(0.0, 1.0));
     CLI11_PARSE(app, argc, argv);
-    if (only_stencils && app.count("--levels") == 0) settings.levels = {2};
-    if (only_stencils && app.count("--runs") == 0) settings.runs = 1;
+    const stencils::Family* family = only_stencils ? &stencil_programs : only_blocks ? &block_programs : nullptr;
+    if (family && app.count("--levels") == 0) settings.levels = {2};
+    if (family && app.count("--runs") == 0) settings.runs = 1;
 
     if (only_print) {
         for (uint64_t seed = settings.seed; seed < settings.seed + settings.count; ++seed) {
-            fmt::print("{}{}", only_stencils ? as_file_test(stencils::generate(seed)) : as_file_test(generate(seed)),
+            fmt::print("{}{}", family ? as_file_test(family->generate(seed)) : as_file_test(generate(seed)),
                        choices_directive(for_seed(settings, seed)));
         }
         return 0;
     }
     settings.device = cgc::test::resolve_device(settings.device);
     fmt::print("seeds {} to {} on the {}\n", settings.seed, settings.seed + settings.count - 1, settings.device);
-    if (only_stencils) return stencils::run_programs(settings, argv[0]);
+    if (family) return stencils::run_programs(*family, settings, argv[0]);
     if (fault.empty()) return run_programs(settings);
     settings.fault = faults().at(fault);
     return catch_planted_fault(settings);

@@ -24,7 +24,7 @@ struct Settings {
     unsigned shrink_seconds = 120;
     std::string folder = "build/random";
     Fault fault;
-    double least_tiled = 0;  ///< A share of the stencil programs.
+    double least_share = 0;  ///< Of a family's programs, that must get each of its optimisations.
 };
 
 /// With `schedules`, the settings gain the choices of that seed's program.

@@ -6,7 +6,6 @@
 #include <cmath>
 #include <filesystem>
 
-#include "tests/random/stencils/program.hpp"
 #include "tests/support/gpus.hpp"
 #include "tests/support/graphs.hpp"
 #include "tests/support/processes.hpp"
@@ -15,8 +14,9 @@
 namespace cgc::test::random::stencils {
 namespace {
 
-// A child process prints the first if its program was tiled, and the second before each thing that it tries.
-constexpr std::string_view tiled_mark = "was tiled";
+// A child process prints the first before each optimisation that its program got, and the second before each thing that
+// it tries.
+constexpr std::string_view optimised_mark = "has ";
 constexpr std::string_view progress_mark = "trying ";
 
 /// The caller's arrays after each launch.
@@ -84,11 +84,11 @@ void require_equal(const Results& results, const Results& reference) {
 }
 
 /// Throws at the first fault.
-Verdict check(const Program& program, const Settings& settings) {
+Verdict check(const Family& family, const Program& program, const Settings& settings) {
     const bool gpu = settings.device == "gpu";
     const auto request_for = [&](int level) {
         format::Request request =
-            for_device({.path = "stencil.cg", .text = program.text, .level = level, .fmad = false}, gpu);
+            for_device({.path = "random.cg", .text = program.text, .level = level, .fmad = false}, gpu);
         if (!program.gpu.empty()) request.gpu = tiny_gpus().at(program.gpu);
         request.steering.choices = settings.choices;
         return request;
@@ -103,7 +103,9 @@ Verdict check(const Program& program, const Settings& settings) {
         format::Request request = request_for(level);
         if (settings.nvrtc && level == 2) request.source_only = false;
         format::Compilation compilation = compile(request);
-        if (compilation.statistics.contains("launches run in tiles of a stencil")) fmt::print("{}\n", tiled_mark);
+        for (const std::string& statistic : family.statistics) {
+            if (compilation.statistics.contains(statistic)) fmt::print("{}{}\n", optimised_mark, statistic);
+        }
         const cgc::Program compiled(std::move(compilation.image));
         announce(level, "running");
         for (unsigned order = 1; order <= settings.runs; ++order)
@@ -131,8 +133,8 @@ struct Report {
     explicit Report(const std::string& output) {
         std::istringstream lines(output);
         for (std::string line; std::getline(lines, line);) {
-            if (line == tiled_mark) {
-                is_tiled = true;
+            if (line.starts_with(optimised_mark)) {
+                optimisations.insert(line.substr(optimised_mark.size()));
             } else if (line.starts_with(progress_mark)) {
                 attempt = line.substr(progress_mark.size());
             } else {
@@ -141,50 +143,58 @@ struct Report {
         }
     }
 
-    bool is_tiled = false;
+    std::set<std::string> optimisations;
     std::string attempt;
     std::string message;
 };
 
-void save_failure(uint64_t seed, const Report& report, const Settings& settings, const std::string& command) {
-    const std::string path = fmt::format("{}/stencil_{}.cg", settings.folder, seed);
+void save_failure(const Family& family, uint64_t seed, const Report& report, const Settings& settings,
+                  const std::string& command) {
+    const std::string path = fmt::format("{}/{}_{}.cg", settings.folder, family.name, seed);
     std::filesystem::create_directories(settings.folder);
-    arrays::write_file(path, as_file_test(generate(seed)) + choices_directive(for_seed(settings, seed)));
-    fmt::print("FAILED seed {}{}: at {}, saved as {}\n{}", seed, report.is_tiled ? ", tiled" : "", report.attempt, path,
+    arrays::write_file(path, as_file_test(family.generate(seed)) + choices_directive(for_seed(settings, seed)));
+    fmt::print("FAILED seed {}, with {}: at {}, saved as {}\n{}", seed, report.optimisations, report.attempt, path,
                report.message);
-    fmt::print("to repeat: {} --stencils --seed {} --count 1 --device {} --levels {} --runs {}{}{}\n", command, seed,
-               settings.device, fmt::join(settings.levels, ","), settings.runs, settings.nvrtc ? " --nvrtc" : "",
+    fmt::print("to repeat: {} --{} --seed {} --count 1 --device {} --levels {} --runs {}{}{}\n", command, family.name,
+               seed, settings.device, fmt::join(settings.levels, ","), settings.runs, settings.nvrtc ? " --nvrtc" : "",
                settings.schedules ? " --schedules" : "");
 }
 
 }  // namespace
 
-int run_programs(const Settings& settings, const std::string& command) {
+int run_programs(const Family& family, const Settings& settings, const std::string& command) {
     struct Tally {
         size_t programs = 0;
-        size_t tiled = 0;
+        size_t optimised = 0;
     };
     std::map<std::string, Tally> idioms;
-    size_t failures = 0, tiled = 0;
+    std::map<std::string, size_t> programs_with;
+    size_t failures = 0;
     run_in_processes(
         settings.count, settings.jobs, timeout_seconds,
-        [&](size_t index) { return check(generate(settings.seed + index), for_seed(settings, settings.seed + index)); },
+        [&](size_t index) {
+            return check(family, family.generate(settings.seed + index), for_seed(settings, settings.seed + index));
+        },
         [&](size_t index, const Outcome& outcome) {
             const Report report(outcome.output);
-            tiled += report.is_tiled;
-            for (const std::string& idiom : generate(settings.seed + index).idioms) {
+            for (const std::string& optimisation : report.optimisations) ++programs_with[optimisation];
+            for (const std::string& idiom : family.generate(settings.seed + index).idioms) {
                 ++idioms[idiom].programs;
-                idioms[idiom].tiled += report.is_tiled;
+                idioms[idiom].optimised += !report.optimisations.empty();
             }
             if (outcome.verdict == Verdict::passed) return;
             ++failures;
-            save_failure(settings.seed + index, report, settings, command);
+            save_failure(family, settings.seed + index, report, settings, command);
         });
-    fmt::print("{:>8} {:>9}\n", "tiled", "programs");
-    for (const auto& [idiom, tally] : idioms) fmt::print("{:>8} {:>9}  {}\n", tally.tiled, tally.programs, idiom);
-    fmt::print("{} of {} programs were tiled\n", tiled, settings.count);
-    const bool has_enough = settings.count == 0 || static_cast<double>(tiled) / settings.count >= settings.least_tiled;
-    if (!has_enough) fmt::print("FAILED: a share of at least {} must be tiled\n", settings.least_tiled);
+    fmt::print("{:>9} {:>9}\n", "optimised", "programs");
+    for (const auto& [idiom, tally] : idioms) fmt::print("{:>9} {:>9}  {}\n", tally.optimised, tally.programs, idiom);
+    bool has_enough = true;
+    for (const std::string& statistic : family.statistics) {
+        fmt::print("{} of {} programs had {}\n", programs_with[statistic], settings.count, statistic);
+        has_enough &=
+            static_cast<double>(programs_with[statistic]) >= settings.least_share * static_cast<double>(settings.count);
+    }
+    if (!has_enough) fmt::print("FAILED: a share of at least {} must have each\n", settings.least_share);
     fmt::print("{} passed, {} failed, 0 skipped\n", settings.count - failures, failures);
     return failures == 0 && has_enough ? 0 : 1;
 }
