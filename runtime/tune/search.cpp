@@ -120,7 +120,10 @@ private:
             entrant.seconds_a_launch = now() - start;
             entrant.stopwatch = stopwatch;
         } catch (const Error& error) {
-            if (entrant.trial == 0) throw;
+            // If the machine fails the default plan, as for want of memory, a worse one must not win in its place.
+            if (entrant.trial == 0 || error.kind() == Error::Kind::usage ||
+                (entrant.trial == 1 && error.kind() == Error::Kind::machine))
+                throw;
             trial.refusal = error.what();
         }
         return entrant;

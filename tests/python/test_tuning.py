@@ -90,3 +90,15 @@ def test_tile_memory_limits_second_copies() -> None:
     assert "second copy" not in explanation(tile_memory=1 << 20)
     with pytest.raises(ValueError, match="tile_memory"):
         cgc.jit_source(HEAT, tile_memory=-1)
+
+
+@pytest.mark.filterwarnings("error")
+def test_tuning_calls_externs_and_leaves_an_instance_with_fresh_state(tmp_path: Path) -> None:
+    text = f"""// {tmp_path}
+    extern host note(int value);
+    graph counter(out int count, int step = 1) {{ state int total; total += step; count = total; note(step); }}
+    """
+    noted: list[int] = []
+    counter = cgc.jit_source(text, tune=BRIEFLY, externs={"note": lambda stream, value: noted.append(value)}).instance()
+    assert [int(counter(step=2)), int(counter(step=3))] == [2, 5]
+    assert len(noted) > 2 and noted[-2:] == [2, 3]

@@ -120,6 +120,11 @@ TEST_CASE("a plan with other results is never chosen, even if it is the default"
     CHECK(best_of(World{[](const Choices& choices) { return value(choices, "level", 2) == 0 ? 200.0 : -1.0; }}.run()) ==
           Choices{{"level", 0}});
     CHECK_THROWS_WITH(World{[](const Choices&) { return -1.0; }}.run(), "other results");
+    const auto default_does_not_fit = [](const Choices& choices) {
+        if (choices.empty()) throw cgc::Error(cgc::Error::Kind::machine, "out of memory");
+        return 100.0;
+    };
+    CHECK_THROWS_WITH(World{default_does_not_fit}.run(), "out of memory");
 }
 
 TEST_CASE("the search keeps to its budget, of which compiling and long launches take their shares", "[tune]") {
