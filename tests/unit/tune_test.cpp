@@ -5,6 +5,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "compiler/choices.hpp"
 #include "runtime/tune/rig.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/graphs.hpp"
@@ -135,8 +136,11 @@ TEST_CASE("cgc tune writes a schedule, which the other commands take", "[tune][c
     tune::Schedule schedule = tune::read_schedule(arrays::read_file(folder / "g.schedule"));
     CHECK(json(schedule.choices) == tuned["plans"][tuned["best"].get<size_t>()]["choices"]);
 
-    schedule.choices = {
-        {"fuse_elements", 0}, {"plan_blocks", 0}, {"plan_chains", 0}, {"plan_halos", 0}, {"threads", 512}};
+    // With all that can be left out, the launches stay apart.
+    schedule.choices = {{"threads", 512}};
+    for (const auto& [name, values] : all_choices()) {
+        if (values == std::vector<int64_t>{1, 0}) schedule.choices[name] = 0;
+    }
     folder.write("g.schedule", tune::write_schedule(schedule));
     const std::string with = " g.cg n=500 --schedule g.schedule ";
     const json nodes = json::parse(succeed(folder, "cgc" + with + "--json -o - -MF g.d"))["nodes"];
