@@ -16,7 +16,7 @@ const std::vector<format::Choice>& all_choices() {
         // To add a knob, add a row, and call `chosen` where it is decided. docs/tuning.md lists them.
         std::vector<format::Choice> choices = {
             {"level", {2, 1, 0}},
-            {"brick_elements", {0, 4, 8, 16, 32, 64}},
+            {"brick_elements", {0, 8, 16, 4, 32}},
             {"brick_threads", {256, 128, 64}},
             {"brick_warp_width", {0, 4, 8, 16, 32}},
             {"lockstep_unrolling", {8, 4, 16}},

@@ -72,12 +72,13 @@ void write_launch(Code& code, const Launch& launch, const Host& host, Context co
     with_arguments(code, launch, [&](const std::string& arguments) { write_call(code, launch, context, arguments); });
 }
 
-void with_arguments(Code& code, const Launch& launch, const std::function<void(const std::string&)>& call) {
+void with_arguments(Code& code, const Launch& launch, const std::function<void(const std::string&)>& call,
+                    bool writes_memory) {
     Graph& graph = code.graph;
     if (graph.settings.level < 2 || !launch.footprint->has_long_loops()) return call(write_arguments(code, launch));
     std::map<BufferId, std::string> aliases;
     std::vector<std::string> parameters, pointers;
-    const std::set<BufferId> exclusive = written_in_loops(graph, launch);
+    const std::set<BufferId> exclusive = writes_memory ? written_in_loops(graph, launch) : std::set<BufferId>();
     for (const Touch& touch : launch.footprint->touches) {
         if (!touch.buffer || aliases.contains(*touch.buffer) || code.registers.contains(*touch.buffer) ||
             code.tiles.contains(*touch.buffer) || !plan::can_be_moved(graph, launch, touch) ||

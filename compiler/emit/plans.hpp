@@ -71,7 +71,8 @@ void write_call(Code& code, const ir::Launch& launch, const Context& context, co
 
 /// Writes a launch's arguments and then what `call` does with them, where the compiler knows what helps the launch's
 /// long loops: how the buffers are aligned, and that nothing else reaches those that the loops write.
-void with_arguments(Code& code, const ir::Launch& launch, const std::function<void(const std::string&)>& call);
+void with_arguments(Code& code, const ir::Launch& launch, const std::function<void(const std::string&)>& call,
+                    bool writes_memory = true);
 
 /// `truth` is C++.
 std::string decision_statement(Code& code, const ir::Assign::Decision& decision, std::string_view truth);

@@ -228,6 +228,8 @@ std::optional<SharedLoop> find_shared_loop(Graph& graph, const Node& node) {
 
 /// As many as leave enough threads, and fit in registers and in NVRTC's patience.
 Wide most_brick_elements(const Graph& graph, const Sequence& sequence, const SharedLoop& shared) {
+    // NVRTC takes five times as long over twice as many.
+    constexpr Wide usual_elements = 16;
     constexpr Wide registers_to_spend = 96, registers_for_addresses = 22;
     Wide instructions = shared.instructions, registers = 0;
     for (const Node& step : sequence.steps.nodes) {
@@ -238,7 +240,7 @@ Wide most_brick_elements(const Graph& graph, const Sequence& sequence, const Sha
     const Wide wanted = chosen(graph, "brick_elements");
     const Wide affordable = std::min(most_instructions / instructions, registers_to_spend / each);
     if (wanted != 0) return std::min(wanted, 2 * affordable);
-    return std::min({Wide{32}, affordable, 4 * fewest_elements(graph, shared.box) / enough_threads(graph) + 1});
+    return std::min({usual_elements, affordable, 4 * fewest_elements(graph, shared.box) / enough_threads(graph) + 1});
 }
 
 /// Doubles the brick along the digit that then shares the most loads, while that gains enough.
@@ -315,9 +317,7 @@ void try_lockstep(Graph& graph, Node& node) {
         static_cast<uint32_t>(std::clamp<Wide>(most_instructions / trip, 1, chosen(graph, "lockstep_unrolling"))));
     constexpr uint32_t ample_registers = 128;
     bricks.blocks_to_hold =
-        std::clamp<Wide>(occupancy(graph, volume(best.layout.brick) > 32 ? 2 * ample_registers : ample_registers) /
-                             std::max<Wide>(32, volume(best.layout.block)),
-                         1, 16);
+        std::clamp<Wide>(occupancy(graph, ample_registers) / std::max<Wide>(32, volume(best.layout.block)), 1, 16);
     lay_out(graph, result, std::move(bricks), best);
     node = std::move(result);
     ++graph.statistics["kernels run in lockstep"];

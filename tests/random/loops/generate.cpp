@@ -34,11 +34,13 @@ public:
             ready.push_back(result);
         }
         if (dice_.chance(20)) steps = block("for (int trip = 0; trip < trips; trip++)", steps);
-        const std::string arrays = fmt::format("in {0} a[{1}], in {0} b[{1}], inout {0} c[{1}], inout {0} d[{1}]", type_,
-                                               layers_ * side * side);
-        program_.text += block(fmt::format("graph g(size rows {} {}, {}, int trips = 2)", is_bounded ? "<=" : "=", rows_, arrays),
-                               fmt::format("{} t[{}];\nfill(t, 1);\n{}", type_, layers_ * side * side, steps));
-        for (const char* name : {"a", "b", "c", "d"}) program_.arrays[name] = {dice_.odd_number(), 7, 0, is_real() ? 0.3 : 1};
+        const std::string arrays = fmt::format("in {0} a[{1}], in {0} b[{1}], inout {0} c[{1}], inout {0} d[{1}]",
+                                               type_, layers_ * side * side);
+        program_.text +=
+            block(fmt::format("graph g(size rows {} {}, {}, int trips = 2)", is_bounded ? "<=" : "=", rows_, arrays),
+                  fmt::format("{} t[{}];\nfill(t, 1);\n{}", type_, layers_ * side * side, steps));
+        for (const char* name : {"a", "b", "c", "d"})
+            program_.arrays[name] = {dice_.odd_number(), 7, 0, is_real() ? 0.3 : 1};
         program_.launches = {{{"trips", 1}}, {{"trips", 2}}};
         if (is_bounded) {
             program_.launches[0]["rows"] = rows_;
@@ -68,7 +70,8 @@ private:
              fmt::format("y[column * {} + k]", side), fmt::format("y[unsigned(x[k]) % 8 * {} + column]", side)});
         const std::string update = fmt::format("{0} = {0} {1} + {2} * {3}{4};\n", sum, is_real() ? "/ 2" : "* 3", left,
                                                right, is_real() ? " / 64" : "");
-        const std::string kind = note("trip", {"plain", "plain", "plain", "continue", "branch on data", "inner loop", "break"});
+        const std::string kind =
+            note("trip", {"plain", "plain", "plain", "continue", "branch on data", "inner loop", "break"});
         if (kind == "continue") return "if (k % 5 == 2) continue;\n" + update;
         if (kind == "branch on data") return fmt::format("if ({} > 1) {}", left, update);
         if (kind == "inner loop") return "for (int again = 0; again < 3; again++)\n" + update;
@@ -76,12 +79,14 @@ private:
     }
 
     std::string loop(const std::string& sum) {
-        const std::string kind = note("loop", {"up", "up", "up", "down", "outer counter", "by two", "triangular", "none"});
+        const std::string kind =
+            note("loop", {"up", "up", "up", "down", "outer counter", "by two", "triangular", "none"});
         if (kind == "none") return fmt::format("{} += x[row] + y[column * {}];\n", sum, dice_.pick({1, side}));
         if (kind == "down") return block("for (int k = depth; k-- > 0;)", trip(sum));
         if (kind == "by two") return block("for (long k = 1; k < depth; k += 2)", trip(sum));
         if (kind == "triangular") return block("for (int k = row / 2; k < depth; k++)", trip(sum));
-        if (kind == "outer counter") return "int k;\n" + block("for (k = 0; k < depth; k++)", trip(sum)) + sum + " += k;\n";
+        if (kind == "outer counter")
+            return "int k;\n" + block("for (k = 0; k < depth; k++)", trip(sum)) + sum + " += k;\n";
         return (dice_.chance(20) ? "#pragma unroll 2\n" : "") + block("for (int k = 0; k < depth; ++k)", trip(sum));
     }
 
@@ -102,23 +107,26 @@ private:
         std::string test = fmt::format("row < rows && column < {}", columns_);
         if (guard == "corner") test += fmt::format(" && row >= {} && column > {}", dice_.below(40), dice_.below(40));
         if (guard == "triangle") test += " && column >= row";
-        const std::string indices =
-            fmt::format("{0} column = blockIdx.{1} * blockDim.{1} + threadIdx.{1};\n"
-                        "{0} row = blockIdx.{2} * blockDim.{2} + threadIdx.{2}, layer = {3};\n",
-                        dice_.pick({"int", "const int", "unsigned", "long"}), is_turned ? 'y' : 'x', is_turned ? 'x' : 'y',
-                        layers_ == 1 ? "0" : "blockIdx.z");
-        const std::string body = dice_.chance(50) ? block("if (" + test + ")", work()) : "if (!(" + test + ")) return;\n" + work();
+        const std::string indices = fmt::format(
+            "{0} column = blockIdx.{1} * blockDim.{1} + threadIdx.{1};\n"
+            "{0} row = blockIdx.{2} * blockDim.{2} + threadIdx.{2}, layer = {3};\n",
+            dice_.pick({"int", "const int", "unsigned", "long"}), is_turned ? 'y' : 'x', is_turned ? 'x' : 'y',
+            layers_ == 1 ? "0" : "blockIdx.z");
+        const std::string body =
+            dice_.chance(50) ? block("if (" + test + ")", work()) : "if (!(" + test + ")) return;\n" + work();
         const std::string name = "to_" + result;
         program_.text += block(fmt::format("{0}kernel {1}(const {2}* x, const {2}* y, {2}* z, int rows, int depth)",
                                            dice_.chance(20) ? "template <int Unused = 0>\n" : "", name, type_),
                                indices + body);
 
-        const auto [width, height] = dice_.pick<std::pair<int, int>>({{32, 8}, {16, 16}, {4, 4}, {1, 1}, {5, 3}, {64, 1}});
+        const auto [width, height] =
+            dice_.pick<std::pair<int, int>>({{32, 8}, {16, 16}, {4, 4}, {1, 1}, {5, 3}, {64, 1}});
         const std::string spare = dice_.pick({"", "", " * 3"});
         const std::string columns = std::to_string(columns_) + spare, rows = "rows" + spare;
-        return fmt::format("{}<<<dim3(ceil_div({}, {}), ceil_div({}, {}), {}), dim3({}, {})>>>({}, {}, {}, rows, {});\n", name,
-                           is_turned ? rows : columns, width, is_turned ? columns : rows, height, layers_, width, height, left,
-                           right, result, dice_.pick({"32", "19", "40", "20 + trips"}));
+        return fmt::format(
+            "{}<<<dim3(ceil_div({}, {}), ceil_div({}, {}), {}), dim3({}, {})>>>({}, {}, {}, rows, {});\n", name,
+            is_turned ? rows : columns, width, is_turned ? columns : rows, height, layers_, width, height, left, right,
+            result, dice_.pick({"32", "19", "40", "20 + trips"}));
     }
 
     Dice dice_;
