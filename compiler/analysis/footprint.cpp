@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "compiler/analysis/destinations.hpp"
 #include "compiler/analysis/domain.hpp"
 #include "compiler/analysis/layout.hpp"
 #include "compiler/analysis/regions.hpp"
@@ -133,18 +134,37 @@ private:
         if (access.writes && offset) stores_.push_back({effects_.back(), *offset});
     }
 
+    std::vector<Destination> destinations_of(const Access& access, const ir::Targets& targets,
+                                             const ir::Pointers& pointers, const VariableLookup& variable) {
+        Evaluator& evaluator = at(access.condition);
+        const bool can_follow = !targets.is_unknown && access.size != 0;
+        if (can_follow && targets.buffers.size() == 1 && !access.provenance.may_be_private)
+            return {{*targets.buffers.begin(), offset_of(evaluator, access.address)}};
+        if (can_follow) {
+            std::vector<ir::BufferId> variables;
+            variables.reserve(access.provenance.variables.size());
+            for (const std::string& name : access.provenance.variables) variables.push_back(variable(name));
+            if (auto found = find_destinations(evaluator, binding_, pointers, access, variables)) return *found;
+        }
+        std::vector<Destination> wholes;
+        wholes.reserve(targets.buffers.size());
+        for (const ir::BufferId buffer : targets.buffers) wholes.push_back({buffer});
+        return wholes;
+    }
+
     void add_touches(const Access& access, const ir::Pointers& pointers, const VariableLookup& variable) {
         Evaluator& evaluator = at(access.condition);
         if (evaluator.facts.contradictory()) return;
         const ir::Targets targets = targets_of(access.provenance, pointers, variable);
-        const bool is_only_target =
-            targets.buffers.size() == 1 && !targets.is_unknown && !access.provenance.may_be_private;
-        const std::optional<Linear> offset =
-            is_only_target && access.size != 0 ? offset_of(evaluator, access.address) : std::nullopt;
-        note_effect(access, offset);
+        const std::vector<Destination> destinations = destinations_of(access, targets, pointers, variable);
+        // Where the launch decides a choice, the address is one buffer's start plus something.
+        const bool is_only_target = destinations.size() == 1 && !targets.is_unknown &&
+                                    !access.provenance.may_be_private &&
+                                    (targets.buffers.size() == 1 || offset_of(evaluator, access.address));
+        note_effect(access, destinations.empty() ? std::nullopt : destinations.front().offset);
 
         if (targets.is_unknown) add({.access = &access}, std::nullopt);
-        for (const ir::BufferId buffer : targets.buffers) {
+        for (const auto& [buffer, offset] : destinations) {
             const Wide bytes = graph_.buffers[buffer].bytes;
             Touch touch{buffer, 0, static_cast<uint64_t>(bytes), &access, is_only_target};
             if (offset) {
@@ -213,7 +233,9 @@ private:
     /// A wrapper redirects a site whenever it is evaluated and wherever it was inlined, so it must always mean the same
     /// bytes, and not only under the condition of this access.
     bool is_redirectable(const Touch& touch) {
-        if (!touch.access->site || !touch.per_element || !touch.per_element->offset.is_point()) return false;
+        if (!touch.access->site || !touch.is_only_target || !touch.per_element ||
+            !touch.per_element->offset.is_point())
+            return false;
         const Site& site = summary_.sites[*touch.access->site];
         if (site.condition != touch.access->condition) {
             const std::optional<Linear> offset = offset_of(at(site.condition), touch.access->address);
@@ -331,7 +353,7 @@ Footprint find_footprint(ir::Graph& graph, const ir::Pointers& pointers, const i
             // The launch as written keeps its own ranges and blocks.
             for (size_t i = 0; i < footprint.touches.size(); ++i) {
                 Touch& touch = footprint.touches[i];
-                if (touch.access != flattened.touches[i].access)
+                if (touch.access != flattened.touches[i].access || touch.buffer != flattened.touches[i].buffer)
                     return FootprintFinder(graph, launch).find(pointers, variable);
                 touch.per_element = flattened.touches[i].per_element;
                 touch.is_redirectable = flattened.touches[i].is_redirectable;

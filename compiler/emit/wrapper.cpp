@@ -48,7 +48,10 @@ void restrict_buffers(const Graph& graph, const Pointers& pointers, const Node& 
         }
         if (!launch) return;
         for (const Touch& touch : launch->footprint->touches) {
-            if (touch.buffer && !touch.is_only_target) chosen_in_kernel.insert(*touch.buffer);
+            // Even where the launch decides the choice, NVRTC may not see that.
+            const kernels::Provenance& from = touch.access->provenance;
+            if (touch.buffer && (!touch.is_only_target || from.arguments.size() + from.variables.size() > 1))
+                chosen_in_kernel.insert(*touch.buffer);
         }
     });
     for (const ir::Effect& effect : node.effects) {

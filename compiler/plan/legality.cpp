@@ -51,15 +51,16 @@ Verdict check_suited(const Graph& graph, Scope scope, const Node& node, bool is_
 std::string_view remedy_for(const Graph& graph, Scope scope, const Touch& a, const Step& earlier, const Touch& b,
                             const Step& later) {
     const kernels::Access &first = *a.access, &second = *b.access;
-    if (!a.is_only_target || !b.is_only_target) return "pass the array as an argument of its own";
+    const std::optional<Region> x = scope == Scope::thread ? a.per_element : block_region(graph, a, earlier.share);
+    const std::optional<Region> y = scope == Scope::thread ? b.per_element : block_region(graph, b, later.share);
+    const bool has_one_owner = x && y && analysis::same_owner(*x, *y);
+    if (!has_one_owner && !(a.is_only_target && b.is_only_target)) return "pass the array as an argument of its own";
     if (!(first.is_plain || first.is_atomic) || !(second.is_plain || second.is_atomic))
         return "use ordinary loads and stores for the array";
     // Within one function the compiler takes accesses of different types not to alias.
     if (first.value_type != second.value_type && first.value_type != 0 && second.value_type != 0)
         return "read the array as the type that it is written as";
-    const std::optional<Region> x = scope == Scope::thread ? a.per_element : block_region(graph, a, earlier.share);
-    const std::optional<Region> y = scope == Scope::thread ? b.per_element : block_region(graph, b, later.share);
-    return x && y && analysis::same_owner(*x, *y) ? "" : "let each block use only the elements that it wrote itself";
+    return has_one_owner ? "" : "let each block use only the elements that it wrote itself";
 }
 
 Verdict check_launches(const Graph& graph, Scope scope, const Step& earlier, const Step& later) {

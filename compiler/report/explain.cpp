@@ -47,7 +47,7 @@ std::string assumption(const Graph& graph, const ir::Touch& touch) {
     if (!access.is_certain && !touch.has_offset)
         return fmt::format("the code{} can't be analysed, so it may {} {}", where, verb, target);
     if (!touch.buffer) return fmt::format("the pointer{} can't be traced, so it may {} {}", where, verb, target);
-    if (!touch.is_only_target)
+    if (!touch.is_only_target && !touch.has_offset)
         return fmt::format("the pointer{} has several targets, so it may {} {}", where, verb, target);
     const Buffer& buffer = graph.buffers[*touch.buffer];
     if (buffer.kind == BufferKind::token || (touch.has_offset && touch.stray_bytes == 0) || touch.begin >= touch.end)

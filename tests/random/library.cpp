@@ -42,7 +42,16 @@ constexpr std::pair<const char*, const char*> helpers[] = {
     {"Slot ",
      "struct Slot { int j; __device__ Slot(int from) : j(from) {} __device__ operator int() const { return j; } };"},
     {"at(", "template <class T> __device__ T& at(T* p, long i) { return *(p + i); }"},
-    {"global_index(", "__device__ int global_index() { return threadIdx.x + blockDim.x * blockIdx.x; }"},
+    {"global_index(", "__device__ int global_index() { return threadIdx.x + __mul24(blockDim.x, blockIdx.x); }"},
+    {"rank_in(", "__device__ unsigned rank_in(cooperative_groups::thread_group group) { return group.thread_rank(); }"},
+    {"release_and_wait(", R"(__device__ void release_and_wait() {
+#if __CUDA_ARCH__ >= 900
+        cudaTriggerProgrammaticLaunchCompletion();
+        cudaGridDependencySynchronize();
+#endif
+    })"},
+    {"call_through(", R"(template <class F, class T> __device__ T as_function(T a, T b) { return F()(a, b); }
+    template <class T> __device__ T call_through(T (*f)(T, T), decltype(f(T(), T())) a, decltype(a) b) { return f(a, b); })"},
     {"Place(", R"(struct Place {
         __device__ unsigned get(int which) const {
             return which == 0 ? threadIdx.x : which == 1 ? blockIdx.x : which == 2 ? blockDim.x : gridDim.x;

@@ -10,6 +10,9 @@ namespace {
 
 using Op = Expr::Op;
 
+constexpr const char* hinted_loads[] = {"__ldg", "__ldcs", "__ldg", "__ldcg", "__ldca", "__ldcs", "__ldlu"};
+constexpr const char* hinted_stores[] = {"__stcs", "__stcg", "__stwb"};
+
 const char* name_of(Type type) { return layout_of(type).name; }
 
 }  // namespace
@@ -87,6 +90,7 @@ std::string CodePrinter::constant(const Expr& expr) {
         const std::string lambda = declare("auto", "who", "[=] { return threadIdx.x; }");
         return fmt::format("((unsigned)sizeof({}) * {}u)", lambda, expr.value);
     }
+    if (form >= 3 && form <= 6 && place_ == Place::kernel) prologue.insert("release_and_wait();");
     return fmt::format(fmt::runtime(form > 16 ? "(Constant<{}u>::value + 0u)" : "{}u"), expr.value);
 }
 
@@ -101,6 +105,7 @@ std::string CodePrinter::builtin(const Expr& expr) const {
         case 4:
             if (expr.value == std::size(of_block)) return name;
             return fmt::format("cooperative_groups::this_thread_block().{}", of_block[expr.value]);
+        case 5: return expr.value == 0 ? "rank_in(cooperative_groups::this_thread_block())" : name;
         default: return name;
     }
 }
@@ -108,7 +113,7 @@ std::string CodePrinter::builtin(const Expr& expr) const {
 std::string CodePrinter::arithmetic(const Expr& expr, char symbol, const char* functor) {
     const std::string a = text_as(expr.type, expr.children[0]), b = text_as(expr.type, expr.children[1]);
     const char* type = name_of(expr.type);
-    switch (functor ? spelling(expr, 5) : 0) {
+    switch (functor ? spelling(expr, 6) : 0) {
         case 1: return fmt::format("{}<{}>()({}, {})", functor, type, a, b);
         case 2: return fmt::format("[](auto a, auto b) {{ return a {} b; }}({}, {})", symbol, a, b);
         case 3: return fmt::format("(math::Boxed<{0}>{{{1}}} {2} math::Boxed<{0}>{{{3}}}).value", type, a, symbol, b);
@@ -117,6 +122,7 @@ std::string CodePrinter::arithmetic(const Expr& expr, char symbol, const char* f
             line("{0} {1} = {2}; {1} {3}= {4};", type, result, a, symbol, b);
             return result;
         }
+        case 5: return fmt::format("call_through(as_function<{0}<{1}>, {1}>, {2}, {3})", functor, type, a, b);
         default: return fmt::format("({} {} {})", a, symbol, b);
     }
 }
@@ -188,8 +194,10 @@ std::string CodePrinter::text(const Expr& expr) {
         case Op::fetched: uses_fetched_ = true; return "fetched";
         case Op::load: {
             const std::string place = field(expr);
-            const bool is_ldg = kernel_.operands[expr.id].access == Access::ldg;
-            return (expr.type == Type::u32 ? "(unsigned)" : "") + (is_ldg ? "__ldg(&" + place + ")" : place);
+            const Operand& operand = kernel_.operands[expr.id];
+            const char* load = hinted_loads[operand.spelling % std::size(hinted_loads)];
+            return (expr.type == Type::u32 ? "(unsigned)" : "") +
+                   (operand.access == Access::ldg ? fmt::format("{}(&{})", load, place) : place);
         }
         case Op::same_address:
         case Op::lower_address:
@@ -248,6 +256,8 @@ void CodePrinter::add_store(const Store& store) {
     const std::string value = text_as(store.target.type, store.value);
     const bool is_compound = layout_of(type).fields[store.target.field].type == store.target.type &&
                              kernel_.operands[store.target.id].passing != Passing::is_volatile;
+    if (store.kind == Store::Kind::assign && is_compound && place_ == Place::kernel && store.spelling % 7 == 3)
+        return line("{}(&{}, {});", hinted_stores[store.spelling % std::size(hinted_stores)], target, value);
     if (store.kind == Store::Kind::assign) return line("{} = {};", target, value);
     if (is_compound) return line("{} += {};", target, value);
     line("{0} = ({1}){0} + {2};", target, name_of(store.target.type), value);

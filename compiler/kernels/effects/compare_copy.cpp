@@ -9,6 +9,7 @@
 #include <llvm/IR/IntrinsicInst.h>
 
 #include "compiler/kernels/effects/term_builder.hpp"
+#include "compiler/kernels/import/replacements.hpp"
 #include "compiler/kernels/library_files.hpp"
 
 namespace cgc::kernels {
@@ -106,6 +107,12 @@ bool is_failed_assertion(const Instruction& instruction) {
             llvm::cast<llvm::CallInst>(instruction).getCalledOperand()->getName().starts_with("_ZL13__assert_fail"));
 }
 
+bool is_replaced(const llvm::DISubprogram& original, const llvm::DISubprogram& copied) {
+    const Replacement* replacement = replacement_of(original.getName().split('<').first);
+    return replacement && user_file(original).empty() &&
+           copied.getName().split('<').first == llvm::StringRef(replacement->name);
+}
+
 /// "scale" for "ns::scale(float*)::scale".
 std::string short_name(const Value& variable) {
     const std::string name = demangled(variable.getName().str());
@@ -182,8 +189,7 @@ private:
 
     void compare_functions(const Function& original, const Function& copied) {
         const llvm::DISubprogram *source = original.getSubprogram(), *copied_source = copied.getSubprogram();
-        const bool is_library_load = source && source->getName() == "__ldg" && user_file(*source).empty();
-        if (is_library_load && copied.getName().starts_with("_Z8cgc_load")) return;
+        if (source && copied_source && is_replaced(*source, *copied_source)) return;
 
         const std::vector<const Instruction*> steps = steps_of(original), copied_steps = steps_of(copied);
         const std::string name = source ? source->getName().str() : demangled(original.getName().str());

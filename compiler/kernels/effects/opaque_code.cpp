@@ -104,6 +104,8 @@ void note_instruction(std::string_view instruction, OpaqueEffects& effects) {
                 "vmin4",    "vset",   "vset2",    "vset4", "vshl",     "vshr",      "vsub",      "vsub2", "vsub4"})) {
         return;
     }
+    // Only a wrapper has programmatic edges, and it waits for them before it does anything else.
+    if (opcode == "griddepcontrol") return;
     if (is_any(opcode, {"ld", "ldu", "st", "atom", "red"})) {
         note_memory_instruction(opcode, mnemonic, instruction, effects);
     } else if (is_any(opcode, {"bar", "barrier", "shfl", "vote", "match", "redux", "elect", "mma", "movmatrix"}) ||
@@ -141,7 +143,7 @@ OpaqueEffects effects_of_nvvm(std::string_view name, bool touches_no_memory) {
         effects.reads_pointers = true;
     } else if (name.starts_with("atomic.")) {
         effects.is_collective = effects.polls = effects.reads_pointers = effects.writes_pointers = true;
-    } else {
+    } else if (!name.starts_with("griddepcontrol.")) {
         effects.is_unknown = !touches_no_memory || starts_with_any(name, {"mapa", "getctarank"});
     }
     return effects;

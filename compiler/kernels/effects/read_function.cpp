@@ -5,6 +5,7 @@
 #include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicInst.h>
+#include <llvm/Support/Regex.h>
 
 #include "compiler/kernels/effects/data_flow.hpp"
 #include "compiler/kernels/effects/inputs.hpp"
@@ -44,6 +45,12 @@ uint32_t alignment_of(const Instruction& access) {
                              : widest_access;
 }
 
+bool may_print_strings(const llvm::Value* format) {
+    static const llvm::Regex string_conversion("%[^a-zA-Z]*[hlL]*[sS]");
+    llvm::StringRef text;
+    return !llvm::getConstantStringInfo(format, text) || string_conversion.match(text);
+}
+
 class FunctionReader {
 public:
     FunctionReader(llvm::Function& function, const VariableNames& names)
@@ -57,10 +64,6 @@ public:
         if (terms_.is_irreducible()) summary_.loops.emplace_back();
         summary_.registers = estimate_registers(function_, terms_.loops());
         summary_.forks = terms_.forks_around(meeting_blocks_);
-        // %s reads what a stored pointer leads to.
-        if (summary_.prints && (stores_pointers_ || !summary_.escapes.empty())) {
-            touch_anything(function_.getEntryBlock().front(), true, false);
-        }
         for (TermId id = 0; id < summary_.terms.size(); ++id) {
             if (summary_.terms[id].op == TermOp::induction) summary_.counters.push_back(id);
         }
@@ -176,6 +179,7 @@ private:
             summary_.reads_axis[constant_operand(call, 0) % 3] = true;
         if (as_marker(&call, index_marker) || as_marker(&call, argument_marker)) return;
         if (as_marker(&call, site_marker)) return read_site(call);
+        if (as_marker(&call, "cgc_poll")) return read_poll(call);
         if (const auto* bulk = dyn_cast<llvm::MemIntrinsic>(&call)) {
             const auto* length = dyn_cast<llvm::ConstantInt>(bulk->getLength());
             const uint32_t size = length && length->getValue().isIntN(31) ? length->getZExtValue() : 0;
@@ -246,7 +250,7 @@ private:
             touch(call, operand,
                   {.reads = effects.reads_pointers, .writes = effects.writes_pointers, .is_certain = false});
         }
-        if (effects.prints) touch(call, call.getArgOperand(0), {.reads = true, .is_certain = false});
+        if (effects.prints) read_printed_strings(call);
         if (effects.polls) note_poll(call);
         if (effects.is_meeting) meeting_blocks_.insert(call.getParent());
         if (effects.is_collective)
@@ -261,6 +265,31 @@ private:
         summary_.reads_real_block |= effects.reads_block;
         summary_.synchronises_grid |= effects.synchronises_grid;
         summary_.prints |= effects.prints;
+    }
+
+    /// The format, and what `%s` leads to. Clang stores the arguments in a local struct, for this call alone.
+    void read_printed_strings(const llvm::CallInst& call) {
+        touch(call, call.getArgOperand(0), {.reads = true, .is_certain = false});
+        const llvm::Value* list = call.getArgOperand(1)->stripPointerCasts();
+        if (isa<llvm::ConstantPointerNull>(list) || !may_print_strings(call.getArgOperand(0))) return;
+        if (!isa<llvm::AllocaInst>(list)) return touch_anything(call, true, false);
+        for (llvm::SmallVector<const llvm::User*> pending(list->users()); !pending.empty();) {
+            const auto* user = llvm::cast<Instruction>(pending.pop_back_val());
+            const auto* store = dyn_cast<llvm::StoreInst>(user);
+            if (isa<llvm::GetElementPtrInst>(user)) {
+                llvm::append_range(pending, user->users());
+            } else if (store && store->getValueOperand()->getType()->isPointerTy()) {
+                touch(call, store->getValueOperand(), {.reads = true, .is_certain = false});
+            } else if (!store && user != &call && !user->isLifetimeStartOrEnd()) {
+                return touch_anything(call, true, false);
+            }
+        }
+    }
+
+    /// A loop may wait for another block through the load that follows.
+    void read_poll(const llvm::CallInst& marker) {
+        note_poll(marker);
+        if (summary_.may_wait) collective("may wait on a load in a loop");
     }
 
     void read_site(const llvm::CallInst& call) {
@@ -353,7 +382,6 @@ private:
         note_objects(value, widest_access);
         const Provenance provenance = terms_.provenance(value);
         llvm::append_range(summary_.escapes, provenance.arguments);
-        stores_pointers_ |= provenance.is_visible();
     }
 
     void escape_operands(const llvm::CallInst& call) {
@@ -460,7 +488,6 @@ private:
     llvm::SmallPtrSet<const llvm::BasicBlock*, 8> read_blocks_;
     llvm::SmallPtrSet<const llvm::BasicBlock*, 8> meeting_blocks_;
     bool has_local_memory_ = false;
-    bool stores_pointers_ = false;
 };
 
 }  // namespace

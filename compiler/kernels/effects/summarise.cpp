@@ -14,6 +14,7 @@
 #include <cgc/error.hpp>
 
 #include "compiler/kernels/device_ir.hpp"
+#include "compiler/kernels/effects/callees.hpp"
 #include "compiler/kernels/effects/compare_copy.hpp"
 #include "compiler/kernels/effects/term_builder.hpp"
 #include "compiler/kernels/import/copies.hpp"
@@ -27,6 +28,7 @@ constexpr std::string_view probe_prelude = R"(#define CGC_PROBE
 extern "C" __device__ __attribute__((const)) unsigned cgc_index(int);
 extern "C" __device__ __attribute__((const)) void* cgc_argument(int);
 extern "C" __device__ __attribute__((const)) void* const* cgc_context_mark();
+extern "C" __device__ void cgc_poll();
 extern "C" __device__ void cgc_kernel(int, const void*);
 extern "C" __device__ void* cgc_site(int, const volatile void*, unsigned, unsigned);
 extern "C" __device__ void cgc_variable(int, const volatile void*);
@@ -61,7 +63,9 @@ std::string probe_source(Unit& unit, const std::vector<const Kernel*>& kernels,
     return source + "}\n";
 }
 
-void run_passes(llvm::Module& module, llvm::StringRef pipeline) {
+/// On a module or a function.
+template <class Code>
+void run_passes(Code& code, llvm::StringRef pipeline) {
     llvm::LoopAnalysisManager loops;
     llvm::FunctionAnalysisManager functions;
     llvm::CGSCCAnalysisManager call_graph;
@@ -72,9 +76,9 @@ void run_passes(llvm::Module& module, llvm::StringRef pipeline) {
     builder.registerFunctionAnalyses(functions);
     builder.registerLoopAnalyses(loops);
     builder.crossRegisterProxies(loops, functions, call_graph, modules);
-    llvm::ModulePassManager passes;
+    llvm::PassManager<Code> passes;
     llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
-    passes.run(module, modules);
+    passes.run(code, std::get<llvm::AnalysisManager<Code>&>(std::tie(functions, modules)));
 }
 
 llvm::Function& probe(const llvm::Module& module, size_t kernel) {
@@ -150,8 +154,7 @@ void drop_local_sites(llvm::Module& module) {
 
 /// Gives each load from outside the thread a use. Otherwise one whose value cancels, as in `x[i] - x[i]`, would drop
 /// out of the effects, though NVRTC might keep it.
-std::vector<llvm::WeakVH> pin_loads(llvm::Module& module) {
-    std::vector<llvm::WeakVH> pins;
+llvm::Function& pin_loads(llvm::Module& module) {
     llvm::Function* pin = llvm::Intrinsic::getOrInsertDeclaration(&module, llvm::Intrinsic::fake_use);
     for (llvm::Function& function : module) {
         for (llvm::Instruction& instruction : llvm::instructions(function)) {
@@ -161,10 +164,10 @@ std::vector<llvm::WeakVH> pin_loads(llvm::Module& module) {
             while (const llvm::CallInst* site = as_marker(object, site_marker))
                 object = llvm::getUnderlyingObject(site->getArgOperand(1));
             if (!llvm::isa<llvm::AllocaInst>(object) && !as_marker(object, argument_marker))
-                pins.emplace_back(llvm::CallInst::Create(pin, {load}, "", std::next(load->getIterator())));
+                llvm::CallInst::Create(pin, {load}, "", std::next(load->getIterator()));
         }
     }
-    return pins;
+    return *pin;
 }
 
 std::string lone_counter_mark(uint32_t line) { return fmt::format("cgc.lone_counter.{}", line); }
@@ -187,18 +190,38 @@ void mark_lone_counters(llvm::Module& module) {
     }
 }
 
+constexpr const char* tidying = "function(sroa,instsimplify,simplifycfg<keep-loops>,sroa,early-cse,adce)";
+
+/// What one function is inlined into may give away where the next pointer leads.
+void inline_through_pointers(llvm::Function& caller) {
+    // Functions may call each other through pointers without end.
+    constexpr int most_rounds = 32;
+    constexpr unsigned most_instructions = 50'000;
+    for (int round = 0; round < most_rounds && caller.getInstructionCount() < most_instructions; ++round) {
+        if (!has_calls_left(caller)) return;
+        // This finds an object's table of virtual functions.
+        run_passes(caller, "early-cse<memssa>");
+        if (!inline_known_callees(caller)) return;
+        run_passes(caller, "sroa,early-cse");
+        drop_local_sites(*caller.getParent());
+        run_passes(caller, tidying);
+    }
+}
+
 void simplify(llvm::Module& module) {
     // Only passes that leave arithmetic and loops as the user wrote them, which is how they are easiest to read.
     prepare_for_inlining(module);
     run_passes(module, "function(sroa),always-inline,globaldce,function(sroa)");
     mark_lone_counters(module);
-    const std::vector<llvm::WeakVH> pins = pin_loads(module);
+    llvm::Function& pin = pin_loads(module);
     run_passes(module, "function(early-cse)");
     drop_local_sites(module);
-    run_passes(module, "function(sroa,instsimplify,simplifycfg<keep-loops>,sroa,early-cse,adce,loop-simplify,lcssa)");
-    for (llvm::Value* pin : pins) {
-        if (pin) llvm::cast<llvm::Instruction>(pin)->eraseFromParent();
+    run_passes(module, tidying);
+    for (llvm::Function& function : module) {
+        if (function.getName().starts_with("cgc_probe_")) inline_through_pointers(function);
     }
+    run_passes(module, "function(loop-simplify,lcssa)");
+    while (!pin.use_empty()) llvm::cast<llvm::Instruction>(pin.user_back())->eraseFromParent();
     // Counters need their steps outside their loops.
     for (llvm::Function& function : module) {
         if (function.isDeclaration()) continue;

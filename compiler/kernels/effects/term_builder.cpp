@@ -246,6 +246,14 @@ TermId TermBuilder::translate_call(const llvm::CallInst& call) {
     if (name == site_marker) return term(call.getArgOperand(1));
     if (const std::optional<TermOp> op = extremum_op(name))
         return binary(*op, term(call.getArgOperand(0)), term(call.getArgOperand(1)));
+    if (name == "__nv_mul24" || name == "__nv_umul24") {
+        const auto low_bits = [&](unsigned number) {
+            const TermOp extension = name == "__nv_mul24" ? TermOp::sign_extend : TermOp::zero_extend;
+            return resized(resized(term(call.getArgOperand(number)), 24, extension), 32, extension);
+        };
+        const TermId left = low_bits(0);
+        return binary(TermOp::multiply, left, low_bits(1));
+    }
     if (name == "__nv_abs" || name == "__nv_llabs" || name.starts_with("llvm.abs.")) {
         const TermId operand = term(call.getArgOperand(0));
         return binary(TermOp::signed_max, operand, binary(TermOp::subtract, constant(0, bits_of(&call)), operand));

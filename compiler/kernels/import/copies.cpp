@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/kernels/import/lockstep.hpp"
+#include "compiler/kernels/import/replacements.hpp"
 
 namespace cgc::kernels {
 namespace {
@@ -19,11 +20,19 @@ bool calls_one_of(const Token& token, const Names& helpers) {
     return token.call != 0 && !token.is_sealed && helpers.contains(token.text);
 }
 
+/// Of a call of one of CUDA's own functions, at its name. The `(` of an access opens its site.
+const Replacement* replacement_at(const std::vector<Token>& tokens, size_t i) {
+    const Token& token = tokens[i];
+    const Replacement* replacement = replacement_of(token.text);
+    if (!replacement || replacement->kind != Replacement::Kind::nothing) return token.has_site ? replacement : nullptr;
+    return tokens[i + 1].text == "(" && token.call == 0 && !token.is_local ? replacement : nullptr;
+}
+
 bool needs_copy(const Outline& outline, const Chunk& chunk, const Names& helpers) {
     const size_t body = chunk.functions[0].body;
     for (size_t i = body; body != 0 && i < chunk.end; ++i) {
         const Token& token = outline.tokens[i];
-        if (reads_index(outline.tokens, i) || token.text == "__ldg" || calls_one_of(token, helpers)) return true;
+        if (reads_index(outline.tokens, i) || replacement_at(outline.tokens, i) || calls_one_of(token, helpers)) return true;
         if ((token.has_site || token.accessor_call != Token::AccessorCall::none) && !token.is_sealed) return true;
     }
     return false;
@@ -111,11 +120,12 @@ void take_grid_constants_by_reference(std::vector<Token>& tokens, size_t end) {
     }
 }
 
-void make_loads_plain(std::vector<Token>& tokens) {
-    for (size_t i = 0; i + 1 < tokens.size(); ++i) {
-        if (tokens[i].text == "__ldg" && tokens[i + 1].text == "(" && tokens[i].call == 0 && !tokens[i].is_local)
-            tokens[i].text = "cgc_load";
-    }
+void call_replacement(std::vector<Token>& tokens, size_t name, const Replacement& replacement) {
+    Token& open = tokens[name + 1];
+    tokens[name].text = replacement.name;
+    if (open.sites_opened.empty() || open.is_sealed) return;
+    open.text = "<" + std::to_string(open.sites_opened.front()) + ">(cgc_context, ";
+    open.sites_opened.clear();
 }
 
 }  // namespace
@@ -178,10 +188,7 @@ std::vector<Token> copy_function(const Outline& outline, const Chunk& chunk, con
     const bool is_plain = first.is_kernel && outline.plainly_copied.contains(first.qualified_name);
     // A plain copy keeps its launch shape, and so the real indices; but a reduction's shape is the compiler's.
     const bool takes_indices = !is_plain || first.qualified_name.starts_with("cgc_generated::");
-    if (!is_plain) {
-        make_loads_coherent(tokens);
-        make_loads_plain(tokens);
-    }
+    if (!is_plain) make_loads_coherent(tokens);
 
     for (const Function& function : chunk.functions) {
         Token& name = tokens[function.name_token - chunk.begin];
@@ -209,6 +216,8 @@ std::vector<Token> copy_function(const Outline& outline, const Chunk& chunk, con
         } else if (calls_one_of(tokens[i], helpers) && !is_plain) {
             tokens[i].text.insert(0, copy_prefix);
             prepend(tokens, tokens[i].call - chunk.begin, "cgc_context");
+        } else if (const Replacement* replacement = is_plain ? nullptr : replacement_at(tokens, i)) {
+            call_replacement(tokens, i, *replacement);
         }
     }
     if (loop) hand_over_loop(tokens, outline, chunk, *loop);

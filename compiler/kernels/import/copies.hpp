@@ -3,7 +3,8 @@
 //     __global__ void scale(float* __restrict__ a) { a[index()] *= __ldg(a + threadIdx.x); }
 //
 //     __device__ __forceinline__ void cgc_body_scale(const cgc_private::Context cgc_context, float* a) {
-//         cgc_at<0>(cgc_context, a[cgc_body_index(cgc_context)]) *= cgc_load(a + (+cgc_context.threadIdx.x));
+//         cgc_at<0>(cgc_context, a[cgc_body_index(cgc_context)]) *=
+//             cgc_ldg<1>(cgc_context, a + (+cgc_context.threadIdx.x));
 //     }
 //
 // A plain copy, for a kernel that this would change, has no sites and keeps its indices, loads and helpers.
@@ -45,7 +46,7 @@ template <int Site, class T> __device__ __forceinline__ T& cgc_at(cgc_private::C
 }
 )";
 
-/// The free functions that need a copy and can have one: they read the indices, use `__ldg` or have a site, or call
+/// The free functions that need a copy and can have one: they read the indices, have a site or a replacement, or call
 /// one that does.
 Names helpers_to_copy(const Outline& outline);
 

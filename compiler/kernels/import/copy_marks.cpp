@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "compiler/kernels/import/accessors.hpp"
+#include "compiler/kernels/import/replacements.hpp"
 
 namespace cgc::kernels {
 namespace {
@@ -66,6 +67,7 @@ private:
 
     bool VisitCallExpr(clang::CallExpr* call) override {
         mark_accessor_call(tokens_, session_, *call);
+        mark_hinted_access(*call);
         const auto is_free_function = [&](const clang::NamedDecl* found) {
             return isa<clang::FunctionDecl, clang::FunctionTemplateDecl>(found) &&
                    found->getDeclContext()->getRedeclContext()->isFileContext() && !found->isLocalExternDecl() &&
@@ -85,6 +87,25 @@ private:
             tokens_[*name].call = matching_bracket(tokens_, *close, *name);
         }
         return true;
+    }
+
+    /// Such as `__ldcs(p)`, unless the user has overloaded it.
+    void mark_hinted_access(const clang::CallExpr& call) {
+        const auto is_library = [&](const clang::NamedDecl* found) {
+            return session_.is_library(found->getLocation());
+        };
+        const clang::Expr* callee = call.getCallee()->IgnoreImpCasts();
+        const auto* reference = dyn_cast<clang::DeclRefExpr>(callee);
+        const auto* lookup = dyn_cast<clang::UnresolvedLookupExpr>(callee);
+        if (reference ? !is_library(reference->getDecl()) : !lookup || !llvm::all_of(lookup->decls(), is_library))
+            return;
+        const std::optional<size_t> name =
+            session_.token_at(reference ? reference->getLocation() : lookup->getNameLoc());
+        const Replacement* replacement = name && function_ ? replacement_of(tokens_[*name].text) : nullptr;
+        if (!replacement || replacement->kind == Replacement::Kind::nothing || tokens_[*name + 1].text != "(" ||
+            std::exchange(tokens_[*name].has_site, true))
+            return;
+        tokens_[*name + 1].sites_opened.push_back(site_count_++ % site_numbers);
     }
 
     bool VisitArraySubscriptExpr(clang::ArraySubscriptExpr* subscript) override {

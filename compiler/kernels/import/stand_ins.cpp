@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "compiler/kernels/import/copies.hpp"
+#include "compiler/kernels/import/replacements.hpp"
 #include "compiler/kernels/import/session.hpp"
 #include "compiler/support/toolkit.hpp"
 
@@ -232,9 +233,7 @@ std::string preamble(const Slice& slice, const Outline& outline, const Session& 
     text += undefined_macros(slice, session, has_headers);
     text += type_alias;
     text += site_declarations;
-    if (slice.names.contains("cgc_load")) {
-        text += "template <class T> __device__ __forceinline__ T cgc_load(const T* p) { return *p; }\n";
-    }
+    text += define_replacements(slice.names);
     if (slice.names.contains("cgc_called_host_function")) {
         text +=
             "[[noreturn]] __device__ inline void cgc_called_host_function(const char* file, int line, const char* "

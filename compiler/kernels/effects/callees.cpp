@@ -1,0 +1,116 @@
+#include "compiler/kernels/effects/callees.hpp"
+
+#include <llvm/ADT/SetVector.h>
+#include <llvm/Analysis/InlineCost.h>
+#include <llvm/Analysis/ValueTracking.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/Transforms/Utils/CallPromotionUtils.h>
+#include <llvm/Transforms/Utils/Cloning.h>
+
+#include "compiler/kernels/effects/tables.hpp"
+#include "compiler/kernels/effects/term_builder.hpp"
+
+namespace cgc::kernels {
+namespace {
+
+using llvm::dyn_cast;
+using llvm::isa;
+using Callees = llvm::SmallSetVector<llvm::Function*, 4>;
+
+constexpr size_t most_callees = 32;
+
+bool is_inlinable(const llvm::CallInst& call) {
+    llvm::Function* callee = call.getCalledFunction();
+    return callee && !callee->isDeclaration() && llvm::isInlineViable(*callee).isSuccess();
+}
+
+/// The module holds every kernel that can name the variable, and a marker uses it if the graph does.
+bool is_only_loaded(const llvm::Value& pointer) {
+    return llvm::all_of(pointer.users(), [](const llvm::User* user) {
+        if (isa<llvm::GEPOperator, llvm::AddrSpaceCastOperator, llvm::SelectInst>(user) || as_marker(user, site_marker))
+            return is_only_loaded(*user);
+        const auto is_list_of_used = [](const llvm::User* owner) { return owner->getName().starts_with("llvm."); };
+        return isa<llvm::LoadInst>(user) ||
+               (isa<llvm::ConstantArray>(user) && llvm::all_of(user->users(), is_list_of_used));
+    });
+}
+
+void add_functions_in(const llvm::Constant& data, Callees& callees) {
+    if (const auto* function = dyn_cast<llvm::Function>(&data)) callees.insert(const_cast<llvm::Function*>(function));
+    if (isa<llvm::GlobalValue>(data)) return;
+    for (const llvm::Value* part : data.operand_values()) add_functions_in(*llvm::cast<llvm::Constant>(part), callees);
+}
+
+/// The objects that a pointer may be or point into.
+llvm::SmallVector<const llvm::Value*> objects_of(const llvm::Value* pointer) {
+    llvm::SmallVector<const llvm::Value*> objects, pending;
+    llvm::SmallPtrSet<const llvm::Value*, 8> seen;
+    for (llvm::getUnderlyingObjects(pointer, pending, nullptr, 0); !pending.empty();) {
+        const llvm::Value* object = pending.pop_back_val();
+        if (!seen.insert(object).second) continue;
+        if (const llvm::CallInst* site = as_marker(object, site_marker))
+            llvm::getUnderlyingObjects(site->getArgOperand(1), pending, nullptr, 0);
+        else
+            objects.push_back(object);
+    }
+    return objects;
+}
+
+bool add_loaded_functions(const llvm::LoadInst& load, Callees& callees) {
+    for (const llvm::Value* object : objects_of(load.getPointerOperand())) {
+        const auto* local = dyn_cast<llvm::AllocaInst>(object);
+        const llvm::GlobalVariable* table = local ? initialiser_of(*local) : dyn_cast<llvm::GlobalVariable>(object);
+        if (!table || !table->hasInitializer() || !(table->isConstant() || is_only_loaded(*table))) return false;
+        add_functions_in(*table->getInitializer(), callees);
+    }
+    return true;
+}
+
+/// Empty if they aren't known. A call of null, or of a function of another type, has no meaning.
+Callees callees_of(const llvm::CallInst& call) {
+    Callees callees;
+    for (const llvm::Value* object : objects_of(call.getCalledOperand())) {
+        const auto* load = dyn_cast<llvm::LoadInst>(object);
+        if (isa<llvm::Function, llvm::ConstantPointerNull, llvm::UndefValue>(object))
+            add_functions_in(*llvm::cast<llvm::Constant>(object), callees);
+        else if (!load || !add_loaded_functions(*load, callees))
+            return {};
+    }
+    callees.remove_if([&](llvm::Function* callee) { return callee->getFunctionType() != call.getFunctionType(); });
+    return callees.size() <= most_callees ? callees : Callees();
+}
+
+template <class Predicate>
+llvm::SmallVector<llvm::CallInst*> calls_in(llvm::Function& caller, Predicate is_wanted) {
+    llvm::SmallVector<llvm::CallInst*> calls;
+    for (llvm::Instruction& instruction : llvm::instructions(caller)) {
+        if (auto* call = dyn_cast<llvm::CallInst>(&instruction); call && is_wanted(*call)) calls.push_back(call);
+    }
+    return calls;
+}
+
+}  // namespace
+
+bool has_calls_left(const llvm::Function& caller) {
+    return llvm::any_of(llvm::instructions(caller), [](const llvm::Instruction& instruction) {
+        const auto* call = dyn_cast<llvm::CallInst>(&instruction);
+        return call && (call->isIndirectCall() || is_inlinable(*call));
+    });
+}
+
+bool inline_known_callees(llvm::Function& caller) {
+    for (llvm::CallInst* call : calls_in(caller, std::mem_fn(&llvm::CallInst::isIndirectCall))) {
+        const Callees callees = callees_of(*call);
+        if (callees.empty()) continue;
+        for (llvm::Function* callee : llvm::drop_end(callees)) llvm::promoteCallWithIfThenElse(*call, callee);
+        llvm::promoteCall(*call, callees.back());
+    }
+    bool has_changed = false;
+    for (llvm::CallInst* call : calls_in(caller, is_inlinable)) {
+        llvm::InlineFunctionInfo unused;
+        has_changed |= llvm::InlineFunction(*call, unused).isSuccess();
+    }
+    return has_changed;
+}
+
+}  // namespace cgc::kernels
