@@ -233,8 +233,7 @@ private:
     /// A wrapper redirects a site whenever it is evaluated and wherever it was inlined, so it must always mean the same
     /// bytes, and not only under the condition of this access.
     bool is_redirectable(const Touch& touch) {
-        if (!touch.access->site || !touch.is_only_target || !touch.per_element ||
-            !touch.per_element->offset.is_point())
+        if (!touch.access->site || !touch.is_only_target || !touch.per_element || !touch.per_element->offset.is_point())
             return false;
         const Site& site = summary_.sites[*touch.access->site];
         if (site.condition != touch.access->condition) {

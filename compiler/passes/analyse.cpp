@@ -5,6 +5,7 @@
 #include "compiler/analysis/regions.hpp"
 #include "compiler/ir/order.hpp"
 #include "compiler/ir/walk.hpp"
+#include "compiler/kernels/effects/opaque_code.hpp"
 #include "compiler/passes/passes.hpp"
 
 namespace cgc::passes {
@@ -73,7 +74,7 @@ public:
 
     void run(std::vector<Node>& nodes) {
         for (Node& node : nodes) for_each_within(node, [&](Node& inner) { prepare(inner); });
-        graph_.buffers[token("memory outside the graph")].escapes = true;
+        graph_.buffers[outside()].escapes = true;
         for (BufferId id = 0; id < graph_.buffers.size(); ++id) {
             const Buffer& buffer = graph_.buffers[id];
             if (buffer.escapes || buffer.kind == BufferKind::argument || buffer.kind == BufferKind::variable)
@@ -94,6 +95,8 @@ private:
         return known->second;
     }
 
+    BufferId outside() { return token(std::string(kernels::outside_memory)); }
+
     BufferId condition(uint32_t number) {
         const BufferId id = token("the condition", number);
         graph_.buffers[id].is_condition = true;
@@ -102,6 +105,7 @@ private:
 
     /// A variable that only kernels name needs no address, but its uses must still be ordered.
     BufferId variable(uint32_t unit, const std::string& name) {
+        if (name == kernels::outside_memory) return outside();
         if (const auto named = variables_.find({unit, name}); named != variables_.end()) return named->second;
         const auto [known, is_new] = graph_.tokens.try_emplace({"the variable " + name, unit});
         if (is_new) {

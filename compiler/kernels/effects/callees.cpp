@@ -2,11 +2,12 @@
 
 #include <llvm/ADT/SetVector.h>
 #include <llvm/Analysis/InlineCost.h>
-#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/Transforms/Utils/CallPromotionUtils.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
+#include "compiler/kernels/effects/kept_pointers.hpp"
 #include "compiler/kernels/effects/tables.hpp"
 #include "compiler/kernels/effects/term_builder.hpp"
 
@@ -18,6 +19,7 @@ using llvm::isa;
 using Callees = llvm::SmallSetVector<llvm::Function*, 4>;
 
 constexpr size_t most_callees = 32;
+constexpr llvm::StringLiteral chooses_callee = "cgc.chooses_callee";
 
 bool is_inlinable(const llvm::CallInst& call) {
     llvm::Function* callee = call.getCalledFunction();
@@ -39,21 +41,6 @@ void add_functions_in(const llvm::Constant& data, Callees& callees) {
     if (const auto* function = dyn_cast<llvm::Function>(&data)) callees.insert(const_cast<llvm::Function*>(function));
     if (isa<llvm::GlobalValue>(data)) return;
     for (const llvm::Value* part : data.operand_values()) add_functions_in(*llvm::cast<llvm::Constant>(part), callees);
-}
-
-/// The objects that a pointer may be or point into.
-llvm::SmallVector<const llvm::Value*> objects_of(const llvm::Value* pointer) {
-    llvm::SmallVector<const llvm::Value*> objects, pending;
-    llvm::SmallPtrSet<const llvm::Value*, 8> seen;
-    for (llvm::getUnderlyingObjects(pointer, pending, nullptr, 0); !pending.empty();) {
-        const llvm::Value* object = pending.pop_back_val();
-        if (!seen.insert(object).second) continue;
-        if (const llvm::CallInst* site = as_marker(object, site_marker))
-            llvm::getUnderlyingObjects(site->getArgOperand(1), pending, nullptr, 0);
-        else
-            objects.push_back(object);
-    }
-    return objects;
 }
 
 bool add_loaded_functions(const llvm::LoadInst& load, Callees& callees) {
@@ -89,7 +76,76 @@ llvm::SmallVector<llvm::CallInst*> calls_in(llvm::Function& caller, Predicate is
     return calls;
 }
 
+/// Follows a function that uses no memory but its own, constants, and what its parameters point into.
+class RecursionReader {
+public:
+    bool read(const llvm::Function& function) {
+        return !seen_.insert(&function).second ||
+               llvm::all_of(llvm::instructions(function), [&](const llvm::Instruction& step) { return read(step); });
+    }
+
+    OpaqueEffects effects;
+
+private:
+    bool read(const llvm::Instruction& step) {
+        if (step.isVolatile() || step.isAtomic()) return false;
+        if (const auto* load = dyn_cast<llvm::LoadInst>(&step))
+            return note(load->getPointerOperand(), effects.reads_pointers);
+        if (const auto* store = dyn_cast<llvm::StoreInst>(&step))
+            return !store->getAccessType()->isPtrOrPtrVectorTy() && !store->getAccessType()->isAggregateType() &&
+                   note(store->getPointerOperand(), effects.writes_pointers);
+        if (const auto* call = dyn_cast<llvm::CallInst>(&step)) return read_call(*call);
+        // Nothing may keep or observe an address.
+        return isa<llvm::GetElementPtrInst, llvm::PHINode, llvm::SelectInst>(step) ||
+               llvm::none_of(step.operand_values(), [](const llvm::Value* operand) {
+                   return operand->getType()->isPointerTy() || isa<llvm::ConstantExpr>(operand);
+               });
+    }
+
+    bool read_call(const llvm::CallInst& call) {
+        const llvm::Function* callee = call.getCalledFunction();
+        if (!callee) return false;
+        if (call.isLifetimeStartOrEnd() || as_marker(&call, site_marker) ||
+            callee->getIntrinsicID() == llvm::Intrinsic::fake_use)
+            return true;
+        if (const auto* copy = dyn_cast<llvm::MemTransferInst>(&call))
+            return note(copy->getRawSource(), effects.reads_pointers) &&
+                   note(copy->getRawDest(), effects.writes_pointers);
+        bool is_passed_on = false;
+        const auto can_pass = [&](const llvm::Value* operand) {
+            return !operand->getType()->isPointerTy() || (!callee->isDeclaration() && note(operand, is_passed_on));
+        };
+        if (!llvm::all_of(call.args(), can_pass)) return false;
+        return callee->isDeclaration() ? effects_of_call(callee->getName(), callee->doesNotAccessMemory()).is_quiet()
+                                       : read(*callee);
+    }
+
+    static bool note(const llvm::Value* pointer, bool& is_through_parameter) {
+        return llvm::all_of(objects_of(pointer), [&](const llvm::Value* object) {
+            const auto* variable = dyn_cast<llvm::GlobalVariable>(object);
+            is_through_parameter |= isa<llvm::Argument>(object);
+            return variable ? variable->isConstant() && !variable->isExternallyInitialized()
+                            : isa<llvm::Argument, llvm::AllocaInst, llvm::ConstantPointerNull>(object);
+        });
+    }
+
+    llvm::SmallPtrSet<const llvm::Function*, 4> seen_;
+};
+
 }  // namespace
+
+OpaqueEffects effects_of_recursion(const llvm::Function& callee) {
+    RecursionReader reader;
+    return reader.read(callee) ? reader.effects : OpaqueEffects{.is_unknown = true};
+}
+
+bool has_hidden_control_flow(const llvm::Function& caller) {
+    return caller.hasFnAttribute(chooses_callee) ||
+           llvm::any_of(llvm::instructions(caller), [](const llvm::Instruction& instruction) {
+               const auto* call = dyn_cast<llvm::CallInst>(&instruction);
+               return call && call->getCalledFunction() && !call->getCalledFunction()->isDeclaration();
+           });
+}
 
 bool has_calls_left(const llvm::Function& caller) {
     return llvm::any_of(llvm::instructions(caller), [](const llvm::Instruction& instruction) {
@@ -102,6 +158,7 @@ bool inline_known_callees(llvm::Function& caller) {
     for (llvm::CallInst* call : calls_in(caller, std::mem_fn(&llvm::CallInst::isIndirectCall))) {
         const Callees callees = callees_of(*call);
         if (callees.empty()) continue;
+        caller.addFnAttr(chooses_callee);
         for (llvm::Function* callee : llvm::drop_end(callees)) llvm::promoteCallWithIfThenElse(*call, callee);
         llvm::promoteCall(*call, callees.back());
     }

@@ -1,9 +1,11 @@
 #include "compiler/kernels/effects/opaque_code.hpp"
 
+#include <llvm/ADT/StringRef.h>
+#include <llvm/Support/Regex.h>
+
 #include <algorithm>
 #include <cctype>
 #include <charconv>
-#include <optional>
 #include <string>
 
 namespace cgc::kernels {
@@ -51,15 +53,38 @@ unsigned access_size(std::string_view mnemonic) {
     return lanes * bits / 8;
 }
 
-/// N, if the instruction's only address is `[$N]`.
-std::optional<unsigned> address_operand(std::string_view instruction) {
+/// Notes an access through the instruction's first or second address, which should be `[$N]` or `[$N + offset]`.
+void note_address(std::string_view instruction, bool is_second, OpaqueEffects::Operand operand,
+                  OpaqueEffects& effects) {
     std::string text(instruction);
     std::erase(text, ' ');
-    const size_t open = text.find("[$");
-    if (open == std::string::npos || std::ranges::count(text, '[') != 1) return std::nullopt;
-    unsigned number = 0;
-    const auto [end, error] = std::from_chars(text.data() + open + 2, text.data() + text.size(), number);
-    return error == std::errc() && *end == ']' ? std::optional(number) : std::nullopt;
+    const size_t open = text.find('[', is_second ? text.find(']') : 0);
+    if (open != std::string::npos && text[open + 1] == '$') {
+        const auto [end, error] = std::from_chars(text.data() + open + 2, text.data() + text.size(), operand.number);
+        if (*end == '+') operand.size = 0;
+        if (error == std::errc() && (*end == ']' || *end == '+')) return effects.operands.push_back(operand);
+    }
+    effects.reads_anything |= operand.reads;
+    effects.writes_anything |= operand.writes;
+}
+
+/// Its name says where to, then where from. A copy may still be in flight afterwards, so it needs its block to itself.
+void note_asynchronous_copy(std::string_view mnemonic, std::string_view instruction, OpaqueEffects& effects) {
+    constexpr unsigned largest_single_copy = 16;
+    effects.is_collective = effects.talks = true;
+    effects.is_unknown |= contains(mnemonic, ".tensor");
+    const size_t global = mnemonic.find(".global"), shared = mnemonic.find(".shared");
+    if (global == std::string_view::npos || shared == std::string_view::npos) return;
+    const bool reads = shared < global;
+    const unsigned size = contains(mnemonic, ".bulk") ? 0 : largest_single_copy;
+    note_address(instruction, reads, {.size = size, .reads = reads, .writes = !reads}, effects);
+}
+
+/// Only one of one or two dimensions can be a view of linear memory, and so of a buffer.
+void note_texture(std::string_view name, OpaqueEffects& effects) {
+    const bool is_array = std::ranges::any_of(Words{".3d", ".cube", ".acube", ".a1d", ".a2d"},
+                                              [&](std::string_view shape) { return contains(name, shape); });
+    (is_array ? effects.reads_outside : effects.reads_anything) = true;
 }
 
 void note_memory_instruction(std::string_view opcode, std::string_view mnemonic, std::string_view instruction,
@@ -71,12 +96,8 @@ void note_memory_instruction(std::string_view opcode, std::string_view mnemonic,
     effects.is_collective |= opcode == "atom";
     if (contains(mnemonic, ".shared")) return;
     effects.polls |= reads && opcode != "red" && (effects.is_collective || contains(mnemonic, ".cg"));
-    if (const std::optional<unsigned> operand = address_operand(instruction)) {
-        effects.operands.push_back({*operand, access_size(mnemonic), reads, writes});
-    } else {
-        effects.reads_anything |= reads;
-        effects.writes_anything |= writes;
-    }
+    if (std::ranges::count(instruction, '[') > 1) effects.is_unknown = true;
+    note_address(instruction, false, {.size = access_size(mnemonic), .reads = reads, .writes = writes}, effects);
 }
 
 void note_instruction(std::string_view instruction, OpaqueEffects& effects) {
@@ -104,8 +125,8 @@ void note_instruction(std::string_view instruction, OpaqueEffects& effects) {
                 "vmin4",    "vset",   "vset2",    "vset4", "vshl",     "vshr",      "vsub",      "vsub2", "vsub4"})) {
         return;
     }
-    // Only a wrapper has programmatic edges, and it waits for them before it does anything else.
-    if (opcode == "griddepcontrol") return;
+    // Only a wrapper has programmatic edges, and it waits for them before it does anything else. The others are hints.
+    if (is_any(opcode, {"griddepcontrol", "createpolicy", "prefetchu"})) return;
     if (is_any(opcode, {"ld", "ldu", "st", "atom", "red"})) {
         note_memory_instruction(opcode, mnemonic, instruction, effects);
     } else if (is_any(opcode, {"bar", "barrier", "shfl", "vote", "match", "redux", "elect", "mma", "movmatrix"}) ||
@@ -114,8 +135,18 @@ void note_instruction(std::string_view instruction, OpaqueEffects& effects) {
     } else if (is_any(opcode, {"activemask", "membar", "fence", "nanosleep"})) {
         effects.is_collective = true;
         effects.polls |= opcode != "activemask";
+    } else if (mnemonic.starts_with("cp.async.")) {
+        note_asynchronous_copy(mnemonic, instruction, effects);
+    } else if (opcode == "mbarrier") {
+        effects.is_collective = effects.is_meeting = effects.talks = true;
     } else if (is_any(opcode, {"tex", "tld4", "txq"})) {
-        effects.reads_anything = true;
+        note_texture(mnemonic, effects);
+    } else if (is_any(opcode, {"suld", "sust", "sured", "suq"})) {
+        effects.reads_outside = true;
+        effects.writes_outside |= opcode == "sust" || opcode == "sured";
+        // Like a volatile load.
+        effects.is_collective = true;
+        effects.polls |= opcode == "suld";
     } else if (opcode == "trap") {
         effects.traps = true;
     } else {
@@ -138,7 +169,10 @@ OpaqueEffects effects_of_nvvm(std::string_view name, bool touches_no_memory) {
         effects.reads_pointers = contains(name, ".load.");
         effects.writes_pointers = contains(name, ".store.");
     } else if (starts_with_any(name, {"tex.", "tld4.", "txq."})) {
-        effects.reads_anything = true;
+        note_texture(name, effects);
+    } else if (name.starts_with("mbarrier.") || (name.starts_with("cp.async.") && !contains(name, "bulk"))) {
+        effects.is_collective = effects.talks = effects.reads_pointers = true;
+        effects.is_meeting = name.starts_with("mbarrier.");
     } else if (starts_with_any(name, {"ldg.", "ldu."})) {
         effects.reads_pointers = true;
     } else if (name.starts_with("atomic.")) {
@@ -166,6 +200,9 @@ OpaqueEffects effects_of_call(std::string_view name, bool touches_no_memory) {
         effects.prints = true;
     } else if (is_any(name, {"__assertfail", "__assert_fail", "llvm.trap", "llvm.debugtrap"})) {
         effects.traps = true;
+    } else if (name == "malloc" || name == "free") {
+        // Whether the heap has room depends on which threads run at once.
+        effects.is_collective = effects.reads_outside = effects.writes_outside = true;
     } else if (name.starts_with("llvm.")) {
         effects.is_unknown =
             !touches_no_memory && !starts_with_any(name, {"llvm.lifetime.", "llvm.assume", "llvm.dbg.",
@@ -178,6 +215,11 @@ OpaqueEffects effects_of_call(std::string_view name, bool touches_no_memory) {
         effects.is_unknown = true;
     }
     return effects;
+}
+
+bool gives_shared_address(std::string_view assembly) {
+    static const llvm::Regex conversion(R"((^|[;{])[[:space:]]*cvta\.shared\.u64[[:space:]]+\$0,)");
+    return assembly.find("$0") == assembly.rfind("$0") && conversion.match(assembly);
 }
 
 OpaqueEffects effects_of_assembly(std::string_view text) {

@@ -6,17 +6,22 @@
 
 namespace cgc::kernels {
 
+/// Stands among the variables for what no buffer is part of: the device's heap, and CUDA arrays.
+inline constexpr std::string_view outside_memory = "memory outside the graph";
+
 struct OpaqueEffects {
-    /// A memory operand that is exactly one of the call's or the assembly's operands.
+    /// A memory operand whose address is one of the call's or the assembly's operands.
     struct Operand {
         unsigned number = 0;
-        unsigned size = 0;
+        unsigned size = 0;  ///< 0: anywhere in what it points into.
         bool reads = false;
         bool writes = false;
     };
     std::vector<Operand> operands;
     bool reads_pointers = false;  ///< Anywhere in whatever its operands point into.
     bool writes_pointers = false;
+    bool reads_outside = false;
+    bool writes_outside = false;
     bool reads_anything = false;
     bool writes_anything = false;
     bool is_unknown = false;  ///< Everything above, and whatever else code can do.
@@ -31,6 +36,14 @@ struct OpaqueEffects {
     bool synchronises_grid = false;
     bool prints = false;
     bool traps = false;
+
+    /// Whether it does nothing but give a result, which may come from special registers.
+    bool only_gives_result() const {
+        return operands.empty() && !reads_outside && !writes_outside && !reads_anything && !writes_anything &&
+               !is_unknown && !is_meeting && !polls && !prints && !traps;
+    }
+    /// The same, and not from special registers.
+    bool is_quiet() const { return only_gives_result() && !is_collective && !reads_indices; }
 };
 
 /// `touches_no_memory` is LLVM's own word, which holds for intrinsics but not for assembly.
@@ -38,6 +51,9 @@ OpaqueEffects effects_of_call(std::string_view name, bool touches_no_memory);
 
 /// `text` is in LLVM's syntax, with operands as $0, $1…
 OpaqueEffects effects_of_assembly(std::string_view text);
+
+/// Whether its only result is an address in shared memory.
+bool gives_shared_address(std::string_view assembly);
 
 /// Roughly what a call of NVIDIA's math library becomes, once NVRTC has inlined it.
 uint32_t instructions_inside(std::string_view name);

@@ -7,8 +7,10 @@
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/Support/Regex.h>
 
+#include "compiler/kernels/effects/callees.hpp"
 #include "compiler/kernels/effects/data_flow.hpp"
 #include "compiler/kernels/effects/inputs.hpp"
+#include "compiler/kernels/effects/kept_pointers.hpp"
 #include "compiler/kernels/effects/opaque_code.hpp"
 #include "compiler/kernels/effects/registers.hpp"
 #include "compiler/kernels/effects/term_builder.hpp"
@@ -199,7 +201,9 @@ private:
         OpaqueEffects effects{.is_unknown = true};
         if (const auto* assembly = dyn_cast<llvm::InlineAsm>(call.getCalledOperand())) {
             effects = effects_of_assembly(assembly->getAsmString());
-            effects.synchronises_grid &= !call.use_empty();  // this_grid() reads the workspace even if nothing syncs.
+            // A cooperative group reads special registers even if nothing needs them.
+            if (call.use_empty() && !assembly->hasSideEffects() && effects.only_gives_result()) return;
+            effects.synchronises_grid &= !call.use_empty();
             // Assembly can hand a pointer back as a number.
             if (effects.operands.size() != 1 || assembly->getAsmString().count(';') > 1) escape_operands(call);
             read_assembly_operands(call, *assembly, effects);
@@ -208,6 +212,8 @@ private:
             summary_.instructions += instructions_inside(callee->getName());
             effects.synchronises_grid &= !call.use_empty();
             if (!call.getType()->isVoidTy() && !effects.prints && !effects.reads_pointers) escape_operands(call);
+        } else if (callee) {
+            effects = effects_of_recursion(*callee);
         }
         apply(call, effects);
     }
@@ -244,6 +250,12 @@ private:
         }
         if (effects.reads_anything || effects.writes_anything || effects.is_unknown) {
             touch_anything(call, true, effects.writes_anything || effects.is_unknown);
+        }
+        if (effects.reads_outside || effects.writes_outside) {
+            record(call, {.provenance = {.variables = {std::string(outside_memory)}},
+                          .reads = true,
+                          .writes = effects.writes_outside,
+                          .is_certain = false});
         }
         for (const llvm::Value* operand : call.args()) {
             if (!operand->getType()->isPointerTy() || !(effects.reads_pointers || effects.writes_pointers)) continue;
@@ -322,13 +334,7 @@ private:
 
     /// Notes what follows from the use of a parameter or a shared variable through a pointer.
     void note_objects(const llvm::Value* pointer, uint32_t alignment) {
-        llvm::SmallVector<const llvm::Value*> objects;
-        llvm::SmallPtrSet<const llvm::Value*, 8> seen;
-        for (llvm::getUnderlyingObjects(pointer, objects, nullptr, 0); !objects.empty();) {
-            const llvm::Value* object = objects.pop_back_val();
-            if (!seen.insert(object).second) continue;
-            if (const llvm::CallInst* site = as_marker(object, site_marker))
-                llvm::getUnderlyingObjects(site->getArgOperand(1), objects, nullptr, 0);
+        for (const llvm::Value* object : objects_of(pointer)) {
             // A parameter that is copied or indexed as memory lets all its pointers out of sight.
             if (const llvm::CallInst* marker = as_marker(object, argument_marker))
                 summary_.escapes.push_back({constant_operand(*marker, 0), 0, UINT32_MAX});

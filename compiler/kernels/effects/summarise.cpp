@@ -16,6 +16,7 @@
 #include "compiler/kernels/device_ir.hpp"
 #include "compiler/kernels/effects/callees.hpp"
 #include "compiler/kernels/effects/compare_copy.hpp"
+#include "compiler/kernels/effects/folding.hpp"
 #include "compiler/kernels/effects/term_builder.hpp"
 #include "compiler/kernels/import/copies.hpp"
 #include "compiler/support/toolkit.hpp"
@@ -192,19 +193,23 @@ void mark_lone_counters(llvm::Module& module) {
 
 constexpr const char* tidying = "function(sroa,instsimplify,simplifycfg<keep-loops>,sroa,early-cse,adce)";
 
-/// What one function is inlined into may give away where the next pointer leads.
-void inline_through_pointers(llvm::Function& caller) {
+/// Each step may uncover more for the others: a function pointer in a struct, or a test of a tag that hides the next.
+void uncover(llvm::Function& probe) {
     // Functions may call each other through pointers without end.
     constexpr int most_rounds = 32;
     constexpr unsigned most_instructions = 50'000;
-    for (int round = 0; round < most_rounds && caller.getInstructionCount() < most_instructions; ++round) {
-        if (!has_calls_left(caller)) return;
-        // This finds an object's table of virtual functions.
-        run_passes(caller, "early-cse<memssa>");
-        if (!inline_known_callees(caller)) return;
-        run_passes(caller, "sroa,early-cse");
-        drop_local_sites(*caller.getParent());
-        run_passes(caller, tidying);
+    for (int round = 0; round < most_rounds; ++round) {
+        bool has_changed = fold_members(probe);
+        has_changed |= fold_tags(probe);
+        if (has_calls_left(probe) && probe.getInstructionCount() < most_instructions) {
+            // This finds an object's table of virtual functions.
+            run_passes(probe, "early-cse<memssa>");
+            has_changed |= inline_known_callees(probe);
+        }
+        if (!has_changed) return;
+        run_passes(probe, "adce,sroa,early-cse");
+        drop_local_sites(*probe.getParent());
+        run_passes(probe, tidying);
     }
 }
 
@@ -218,7 +223,7 @@ void simplify(llvm::Module& module) {
     drop_local_sites(module);
     run_passes(module, tidying);
     for (llvm::Function& function : module) {
-        if (function.getName().starts_with("cgc_probe_")) inline_through_pointers(function);
+        if (function.getName().starts_with("cgc_probe_")) uncover(function);
     }
     run_passes(module, "function(loop-simplify,lcssa)");
     while (!pin.use_empty()) llvm::cast<llvm::Instruction>(pin.user_back())->eraseFromParent();

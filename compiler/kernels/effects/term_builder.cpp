@@ -5,7 +5,10 @@
 #include <llvm/Analysis/CFG.h>
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/CFG.h>
+#include <llvm/IR/InlineAsm.h>
 
+#include "compiler/kernels/effects/kept_pointers.hpp"
+#include "compiler/kernels/effects/opaque_code.hpp"
 #include "compiler/kernels/effects/tables.hpp"
 
 namespace cgc::kernels {
@@ -44,6 +47,14 @@ std::optional<TermOp> extremum_op(llvm::StringRef name) {
     if (name == "__nv_umin" || name == "__nv_ullmin" || name.starts_with("llvm.umin.")) return TermOp::unsigned_min;
     if (name == "__nv_umax" || name == "__nv_ullmax" || name.starts_with("llvm.umax.")) return TermOp::unsigned_max;
     return std::nullopt;
+}
+
+bool is_in_shared_memory(const llvm::Value& pointer) {
+    if (pointer.getType()->isPointerTy() && pointer.getType()->getPointerAddressSpace() == shared_address_space)
+        return true;
+    const auto* call = dyn_cast<llvm::CallInst>(&pointer);
+    const auto* assembly = call ? dyn_cast<llvm::InlineAsm>(call->getCalledOperand()) : nullptr;
+    return assembly && gives_shared_address(assembly->getAsmString());
 }
 
 }  // namespace
@@ -419,13 +430,15 @@ Provenance TermBuilder::provenance(const llvm::Value* pointer) const {
     bool has_root = false;
     llvm::SmallPtrSet<const llvm::Value*, 16> seen;
     llvm::SmallVector<const llvm::Value*> pending{pointer};
+    const auto add_argument = [&](const ArgumentBytes& bytes) {
+        has_root = true;
+        if (!llvm::is_contained(result.arguments, bytes)) result.arguments.push_back(bytes);
+    };
     while (!pending.empty()) {
         const llvm::Value* value = pending.pop_back_val();
         if (!seen.insert(value).second) continue;
         const auto* load = dyn_cast<llvm::LoadInst>(value);
-        const bool is_shared =
-            value->getType()->isPointerTy() && value->getType()->getPointerAddressSpace() == shared_address_space;
-        if (is_shared || isa<llvm::AllocaInst>(value) || as_marker(value, argument_marker)) {
+        if (is_in_shared_memory(*value) || isa<llvm::AllocaInst>(value) || as_marker(value, argument_marker)) {
             has_root = result.may_be_private = true;
         } else if (const auto* variable = dyn_cast<llvm::GlobalVariable>(value)) {
             const auto named = names_.find(variable);
@@ -448,8 +461,13 @@ Provenance TermBuilder::provenance(const llvm::Value* pointer) const {
                        value)) {
             llvm::append_range(pending, llvm::cast<llvm::User>(value)->operand_values());
         } else if (const auto bytes = load ? argument_at(load->getPointerOperand(), bits_of(load) / 8) : std::nullopt) {
+            add_argument(*bytes);
+        } else if (const std::optional<KeptPointers> kept = load ? kept_pointers(*load) : std::nullopt) {
+            llvm::append_range(pending, kept->values);
+            std::ranges::for_each(kept->arguments, add_argument);
+        } else if (as_marker(value, "malloc")) {
             has_root = true;
-            if (!llvm::is_contained(result.arguments, *bytes)) result.arguments.push_back(*bytes);
+            result.variables.emplace_back(outside_memory);
         } else {
             result.is_unknown = true;
         }

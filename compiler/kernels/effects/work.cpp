@@ -4,6 +4,7 @@
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 
+#include "compiler/kernels/effects/callees.hpp"
 #include "compiler/kernels/effects/opaque_code.hpp"
 
 namespace cgc::kernels {
@@ -138,7 +139,7 @@ void describe_work(const llvm::Function& function, TermBuilder& terms, std::span
                    Summary& summary) {
     if (summary.instructions > most_instructions || accesses.size() > most_accesses || terms.is_irreducible() ||
         !summary.why_collective.empty() || llvm::any_of(llvm::instructions(function), makes_promise) ||
-        llvm::any_of(llvm::instructions(function), takes_a_count))
+        llvm::any_of(llvm::instructions(function), takes_a_count) || has_hidden_control_flow(function))
         return;
     WorkFinder finder(terms, summary);
     for (const llvm::BasicBlock& block : function) finder.read(block);

@@ -32,7 +32,8 @@ bool needs_copy(const Outline& outline, const Chunk& chunk, const Names& helpers
     const size_t body = chunk.functions[0].body;
     for (size_t i = body; body != 0 && i < chunk.end; ++i) {
         const Token& token = outline.tokens[i];
-        if (reads_index(outline.tokens, i) || replacement_at(outline.tokens, i) || calls_one_of(token, helpers)) return true;
+        if (reads_index(outline.tokens, i) || replacement_at(outline.tokens, i) || calls_one_of(token, helpers))
+            return true;
         if ((token.has_site || token.accessor_call != Token::AccessorCall::none) && !token.is_sealed) return true;
     }
     return false;

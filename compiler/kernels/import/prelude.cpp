@@ -76,6 +76,10 @@ CGC_STORE(__stcs, "st.global.cs")
 __device__ __forceinline__ double pow(float x, int y) __attribute__((enable_if(true, ""))) { return pow(double(x), double(y)); }
 namespace std { using ::pow; }
 
+// Clang only declares these.
+static __device__ __forceinline__ double nan(const char*) { return __builtin_nan(""); }
+static __device__ __forceinline__ float nanf(const char*) { return __builtin_nanf(""); }
+
 __device__ __forceinline__ float __tanhf(float x) { return tanhf(x); }
 
 // Later toolkits' `__dp4a` and `__dp2a` call these, which only NVIDIA's compilers have built in.

@@ -48,9 +48,10 @@ std::string hinted_access(const Replacement& access, const Width& width) {
         loads ? fmt::format(R"(asm volatile("ld.global.{}.{} {}, [%{}];" : {} : "l"(p) : "memory"); )"
                             "memcpy((void*)&value, w, sizeof(T));",
                             access.hint, width.suffix, registers, width.count, operands)
-              : fmt::format("memcpy(w, &value, sizeof(T)); "
-                            R"(asm volatile("st.global.{}.{} [%{}], {};" :: {}, "l"(p) : "memory");)",
-                            access.hint, width.suffix, width.count, registers, operands);
+              : fmt::format(
+                    "memcpy(w, &value, sizeof(T)); "
+                    R"(asm volatile("st.global.{}.{} [%{}], {};" :: {}, "l"(p) : "memory");)",
+                    access.hint, width.suffix, width.count, registers, operands);
     return fmt::format("    if constexpr (sizeof(T) == {}) {{ {} w[{}] = {{}}; {} }}\n", width.bytes, width.type,
                        width.count, statements);
 }
@@ -73,9 +74,9 @@ std::string define_load(const Replacement& access) {
 #endif
 )";
     // A loop can watch memory through loads that bypass the first cache.
-    const std::string body = access.hint.empty()
-                                 ? " return *p; "
-                                 : fmt::format(hinted, access.hint == "cg" ? "cgc_poll();" : "", hinted_accesses(access));
+    const std::string body =
+        access.hint.empty() ? " return *p; "
+                            : fmt::format(hinted, access.hint == "cg" ? "cgc_poll();" : "", hinted_accesses(access));
     return fmt::format(R"(template <class T> __device__ __forceinline__ T {0}(const T* p) {{{1}}}
 template <int Site, class T> __device__ __forceinline__ T {0}(cgc_private::Context context, const T* p) {{
     const T& element = cgc_at<Site>(context, *p);
