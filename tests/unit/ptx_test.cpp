@@ -130,3 +130,27 @@ graph g(size n = 512, in float a[n][n], inout float y[n]) {
     REQUIRE(nodes.size() == 1);
     CHECK(std::ranges::count(nodes.front(), '\n') < 512);
 }
+
+TEST_CASE("cache hints are kept in global memory, and stay behind a wait", "[ptx]") {
+    const char* text = R"(
+kernel turn(const half* x, half* y, int n) {
+    cudaTriggerProgrammaticLaunchCompletion();
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) __stcs(y + i / 2 * 2 + (i + 1) % 2, __ldcs(x + n - 1 - i));
+}
+graph g(size n = 1 << 22, in half x[n], out half y[n]) {
+    half t[n];
+    turn<<<n / 256, 256>>>(x, t, n);
+    turn<<<n / 256, 256>>>(t, y, n);
+})";
+    const format::Image image = compile({.path = "g.cg", .text = text, .architectures = {"compute_90"}}).image;
+    const std::vector<std::string> nodes = ptx_of_nodes(image.variants.front());
+    REQUIRE(nodes.size() == 2);
+    for (const std::string& ptx : nodes) {
+        CHECK_THAT(ptx, ContainsSubstring("ld.global.cs.u16") && ContainsSubstring("st.global.cs.u16"));
+        CHECK_THAT(ptx, !ContainsSubstring("isspacep") && !ContainsSubstring(".local"));
+        // Waiting blocks would take the room of a kernel this large.
+        CHECK_THAT(ptx, !ContainsSubstring("launch_dependents"));
+    }
+    CHECK(nodes[1].find("griddepcontrol.wait") < nodes[1].find("ld.global"));
+}
