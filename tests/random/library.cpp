@@ -51,7 +51,7 @@ constexpr std::pair<const char*, const char*> helpers[] = {
 #endif
     })"},
     {"call_through(", R"(template <class F, class T> __device__ T as_function(T a, T b) { return F()(a, b); }
-    template <class T> __device__ T call_through(T (*f)(T, T), decltype(f(T(), T())) a, decltype(a) b) { return f(a, b); })"},
+    template <class T, class A, class B> __device__ T call_through(T (*f)(T, T), A a, B b) { return f(a, b); })"},
     {"Place(", R"(struct Place {
         __device__ unsigned get(int which) const {
             return which == 0 ? threadIdx.x : which == 1 ? blockIdx.x : which == 2 ? blockDim.x : gridDim.x;

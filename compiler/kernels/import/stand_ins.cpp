@@ -155,7 +155,7 @@ std::string undefined_macros(const Slice& slice, const Session& session, bool ha
     for (const std::string& name : slice.names) {
         if (name.starts_with("__") || slice.library.names.contains(name)) continue;
         // Under NVRTC the headers define some macros that Clang never saw.
-        const bool looks_like_one = name.size() > 2 && llvm::none_of(name, llvm::isLower);
+        const bool looks_like_one = name.size() > 2 && !llvm::isDigit(name[0]) && llvm::none_of(name, llvm::isLower);
         if (session.context().Idents.get(name).hadMacroDefinition() || (has_headers && looks_like_one))
             text += "#undef " + name + "\n";
     }
