@@ -6,7 +6,8 @@
 
 namespace cgc::kernels {
 
-/// Stands among the variables for what no buffer is part of: the device's heap, and CUDA arrays.
+/// Stands among the variables for what no buffer is part of: the device's heap, CUDA arrays, and the
+/// driver's workspace for a grid's barrier.
 inline constexpr std::string_view outside_memory = "memory outside the graph";
 
 struct OpaqueEffects {

@@ -57,6 +57,15 @@ bool is_in_shared_memory(const llvm::Value& pointer) {
     return assembly && gives_shared_address(assembly->getAsmString());
 }
 
+/// An address on the heap, or half of that of a cooperative launch's workspace.
+bool is_outside_the_graph(const llvm::Value& pointer) {
+    const auto* call = dyn_cast<llvm::CallInst>(&pointer);
+    const auto* assembly = call ? dyn_cast<llvm::InlineAsm>(call->getCalledOperand()) : nullptr;
+    if (!assembly) return as_marker(&pointer, "malloc") != nullptr;
+    const OpaqueEffects effects = effects_of_assembly(assembly->getAsmString());
+    return effects.synchronises_grid && effects.only_gives_result() && call->arg_empty();
+}
+
 }  // namespace
 
 const llvm::CallInst* as_marker(const llvm::Value* value, llvm::StringRef marker) {
@@ -465,9 +474,9 @@ Provenance TermBuilder::provenance(const llvm::Value* pointer) const {
         } else if (const std::optional<KeptPointers> kept = load ? kept_pointers(*load) : std::nullopt) {
             llvm::append_range(pending, kept->values);
             std::ranges::for_each(kept->arguments, add_argument);
-        } else if (as_marker(value, "malloc")) {
+        } else if (is_outside_the_graph(*value)) {
             has_root = true;
-            result.variables.emplace_back(outside_memory);
+            if (!llvm::is_contained(result.variables, outside_memory)) result.variables.emplace_back(outside_memory);
         } else {
             result.is_unknown = true;
         }
