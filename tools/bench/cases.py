@@ -276,6 +276,10 @@ class Case:
     def name(self) -> str:
         return f"{self.make.__name__}-{self.scale}"
 
+    @property
+    def has_torch(self) -> bool:
+        return self.make in (tone_map, edges, fdtd, decode, channels, adam, rows)
+
 
 def both(make: Callable[..., Data], source: str, small: dict[str, int], large: dict[str, int]) -> list[Case]:
     return [Case(make, source, "small", small), Case(make, source, "large", small | large)]

@@ -57,26 +57,50 @@ Contender host_driven(const std::string& pipeline, Plan& plan, Contender (*prepa
     };
 }
 
-/// Returns the nodes that no other follows.
-std::vector<cudaGraphNode_t> add_nodes(cudaGraph_t graph, const Steps& steps) {
+void* namesake(cudaLibrary_t library, const void* function) {
+    const char* name = nullptr;
+    cudaKernel_t kernel = nullptr;
+    check(cudaFuncGetName(&name, function));
+    check(cudaLibraryGetKernel(&kernel, library, name));
+    return kernel;
+}
+
+/// Returns the nodes that no other follows. Given kernels that wait, it runs those, and its edges are programmatic but
+/// for those into the last `ordinary` steps.
+std::vector<cudaGraphNode_t> add_nodes(cudaGraph_t graph, const Steps& steps, cudaLibrary_t waiting, size_t ordinary) {
+    cudaGraphEdgeData programmatic{};
+    programmatic.from_port = cudaGraphKernelNodePortProgrammatic;
+    programmatic.type = cudaGraphDependencyTypeProgrammatic;
     std::vector<cudaGraphNode_t> nodes, leaves;
     for (const Step& step : steps.list) {
-        std::vector<cudaGraphNode_t> after;
-        for (int index : step.after) std::erase(leaves, after.emplace_back(nodes[index]));
-        check(cudaGraphAddKernelNode(&nodes.emplace_back(), graph, after.data(), after.size(), &step.kernel));
+        cudaKernelNodeParams kernel = step.kernel;
+        if (waiting) kernel.func = namesake(waiting, kernel.func);
+        check(cudaGraphAddKernelNode(&nodes.emplace_back(), graph, nullptr, 0, &kernel));
+        const bool overlaps = waiting && nodes.size() + ordinary <= steps.list.size();
+        for (int index : step.after) {
+            check(cudaGraphAddDependencies(graph, &nodes[index], &nodes.back(), overlaps ? &programmatic : nullptr, 1));
+            std::erase(leaves, nodes[index]);
+        }
         leaves.push_back(nodes.back());
     }
     return leaves;
 }
 
-Contender exact_graph(const std::string& pipeline, Plan& plan) {
+cudaLibrary_t load_once(const std::string& cubin) {
+    static std::map<std::string, cudaLibrary_t> loaded;
+    cudaLibrary_t& library = loaded[cubin];
+    if (!library) check(cudaLibraryLoadFromFile(&library, cubin.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+    return library;
+}
+
+Contender exact_graph(const std::string& pipeline, Plan& plan, cudaLibrary_t waiting) {
     cudaGraph_t graph = nullptr;
     check(cudaGraphCreate(&graph, 0));
     if (pipeline_loops(pipeline)) {
         check(cudaGraphConditionalHandleCreate(&plan.condition.handle, graph, 1, cudaGraphCondAssignDefault));
     }
     wire(pipeline, plan);
-    const std::vector<cudaGraphNode_t> leaves = add_nodes(graph, plan.head);
+    const std::vector<cudaGraphNode_t> leaves = add_nodes(graph, plan.head, waiting, 0);
     if (pipeline_loops(pipeline)) {
         cudaGraphNodeParams loop = {cudaGraphNodeTypeConditional};
         loop.conditional.handle = plan.condition.handle;
@@ -84,7 +108,8 @@ Contender exact_graph(const std::string& pipeline, Plan& plan) {
         loop.conditional.size = 1;
         cudaGraphNode_t node = nullptr;
         check(cudaGraphAddNode(&node, graph, leaves.data(), nullptr, leaves.size(), &loop));
-        add_nodes(loop.conditional.phGraph_out[0], plan.body);
+        // Without two ordinary edges in a row, a trip can meet a race in the driver: see runtime/gpu/loop_delay.hpp.
+        add_nodes(loop.conditional.phGraph_out[0], plan.body, waiting, 2);
     }
     return launcher(graph);
 }
@@ -100,21 +125,43 @@ Contender compiled(const std::string& path, const Plan& plan) {
     return [graph] { graph->launch(stream()); };
 }
 
+__global__ void read_zeros(int4* zeros) {
+    int4& value = zeros[blockIdx.x * blockDim.x + threadIdx.x];
+    if (value.x | value.y | value.z | value.w) value = {};
+}
+
+/// By reading: writing would leave dirty lines, which the timed launch would have to write back.
+void flush_l2() {
+    constexpr int block = 256;
+    int l2_bytes = 0;
+    check(cudaDeviceGetAttribute(&l2_bytes, cudaDevAttrL2CacheSize, 0));
+    const size_t bytes = size_t{4} * l2_bytes;
+    static int4* zeros = nullptr;
+    if (!zeros) {
+        check(cudaMalloc(&zeros, bytes));
+        check(cudaMemset(zeros, 0, bytes));
+    }
+    check(cudaDeviceSynchronize());
+    void* arguments[] = {&zeros};
+    check(cudaLaunchKernel(read_zeros, bytes / sizeof(int4) / block, block, arguments, 0, stream()));
+}
+
 }  // namespace
 
-/// `subject` is a pipeline's name, or for "cgc" a .cgb file. The contender lasts as long as the process. Null on
-/// failure.
-extern "C" Contender* bench_create(const char* kind, const char* subject, int count, const char** names,
-                                   const int64_t* values) try {
+/// `file` is a .cgb for "cgc", and for "programmatic" a cubin of kernels that wait. The contender lasts as long as the
+/// process. Null on failure.
+extern "C" Contender* bench_create(const char* kind, const char* pipeline, const char* file, int count,
+                                   const char** names, const int64_t* values) try {
     stream();
     Plan& plan = *new Plan;
     for (int i = 0; i < count; i++) plan.values[names[i]] = values[i];
     const std::string which = kind;
-    if (which == "cgc") return new Contender(compiled(subject, plan));
-    if (which == "exact") return new Contender(exact_graph(subject, plan));
-    return new Contender(host_driven(subject, plan, which == "captured" ? captured : on_stream));
+    if (which == "cgc") return new Contender(compiled(file, plan));
+    if (which == "exact") return new Contender(exact_graph(pipeline, plan, nullptr));
+    if (which == "programmatic") return new Contender(exact_graph(pipeline, plan, load_once(file)));
+    return new Contender(host_driven(pipeline, plan, which == "captured" ? captured : on_stream));
 } catch (const std::exception& error) {
-    fprintf(stderr, "%s, %s: %s\n", subject, kind, error.what());
+    fprintf(stderr, "%s, %s: %s\n", pipeline, kind, error.what());
     return nullptr;
 }
 
@@ -123,7 +170,8 @@ extern "C" Contender* bench_adopt(cudaGraphExec_t executable) {
 }
 
 /// Microseconds from launch to completion, or -1 on failure.
-extern "C" double bench_time(const Contender* contender) try {
+extern "C" double bench_time(const Contender* contender, bool cold) try {
+    if (cold) flush_l2();
     check(cudaDeviceSynchronize());
     const auto start = std::chrono::steady_clock::now();
     (*contender)();
