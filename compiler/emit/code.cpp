@@ -93,6 +93,8 @@ std::string Code::pointer(Expr expr) {
         base = tiles[place->buffer];
     else if (aliases.contains(place->buffer))
         base = aliases[place->buffer];
+    else if (flags.contains(place->buffer))
+        base = flags[place->buffer];
     else
         base = hole({Hole::Kind::buffer, {graph.exprs.address(place->buffer)}});
     const std::optional<int64_t> bytes = graph.exprs.as_integer(place->offset);

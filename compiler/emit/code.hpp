@@ -63,6 +63,7 @@ public:
     std::map<ir::BufferId, std::string> aliases;    ///< What stands for a buffer's hole, within one call.
     std::map<ir::BufferId, std::string> registers;  ///< The variables that stand for scalar buffers.
     std::map<ir::BufferId, std::string> tiles;      ///< Where buffers that are in shared memory seem to start.
+    std::map<ir::BufferId, std::string> flags;      ///< Which of a flag and its spare this trip uses.
     std::map<uint32_t, std::string> decisions;      ///< The variables that stand for conditions.
     bool shares_holes = true;                       ///< Between equal values.
     bool runs_backwards = false;

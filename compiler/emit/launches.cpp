@@ -81,8 +81,8 @@ void with_arguments(Code& code, const Launch& launch, const std::function<void(c
     const std::set<BufferId> exclusive = writes_memory ? written_in_loops(graph, launch) : std::set<BufferId>();
     for (const Touch& touch : launch.footprint->touches) {
         if (!touch.buffer || aliases.contains(*touch.buffer) || code.registers.contains(*touch.buffer) ||
-            code.tiles.contains(*touch.buffer) || !plan::can_be_moved(graph, launch, touch) ||
-            touch.access->provenance.arguments.empty())
+            code.tiles.contains(*touch.buffer) || code.flags.contains(*touch.buffer) ||
+            !plan::can_be_moved(graph, launch, touch) || touch.access->provenance.arguments.empty())
             continue;
         std::string alias = code.pointer(graph.exprs.address(*touch.buffer));
         if (exclusive.contains(*touch.buffer)) {

@@ -58,7 +58,16 @@ void write_steps(Code& code, const Body& steps, const Host& host) {
 }
 
 void write_conditional(Code& code, const Conditional& conditional, const Host& host) {
+    ExprPool& exprs = code.graph.exprs;
+    for (const auto& [flag, spare] : conditional.spares) {
+        const std::string name = fmt::format("cgc_flag{}", code.flags.size());
+        code.line("char *{0} = {1}, *{0}_last = {2};", name, code.pointer(exprs.address(flag)),
+                  code.pointer(exprs.address(spare)));
+        code.flags[flag] = name;
+    }
     code.line("{} ({}) {{", conditional.is_loop ? "while" : "if", code.decisions[conditional.condition]);
+    for (const auto& [flag, spare] : conditional.spares)
+        code.line("cgc_support::swap({0}, {0}_last);", code.flags[flag]);
     for (const Body& body : conditional.bodies) {
         if (&body != &conditional.bodies.front()) code.line("}} else {{");
         write_steps(code, body, host);

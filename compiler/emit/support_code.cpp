@@ -31,6 +31,7 @@ template <class To, class From> CGC_INLINE To bits_as(From value) {
 CGC_INLINE unsigned opaque(unsigned value) { asm("" : "+r"(value)); return value; }
 CGC_INLINE unsigned long opaque(unsigned long value) { asm("" : "+l"(value)); return value; }
 
+CGC_INLINE void swap(char*& a, char*& b) { char* const first = a; a = b; b = first; }
 CGC_INLINE char* aligned(char* buffer) {
     cgc_expect_aligned(buffer, 16);
     return (char*)__builtin_assume_aligned(buffer, 16);

@@ -164,6 +164,9 @@ struct Conditional {
     /// For a loop whose trips the elaborator counted and chose not to unroll.
     std::optional<uint64_t> trip_count;
     uint32_t steps_a_trip = 1;  ///< The copies of the user's loop body that the body holds.
+    /// In a resident loop: small buffers that each trip overwrites first, and a spare for each. Trips use the two in
+    /// turn, so one needn't wait until the last has been read.
+    std::map<BufferId, BufferId> spares;
 };
 
 /// The threads that run a Sequence together, and that its barriers wait for.

@@ -25,8 +25,18 @@ void check_barriers(const Graph& graph, const Sequence& resident, const Body& st
             const Effects before = conditional->is_loop ? pending : std::exchange(pending, {});
             for (const Body& body : conditional->bodies) {
                 Effects path = before;
-                for (int trip = conditional->is_loop ? 2 : 1; trip > 0; --trip)
+                check_barriers(graph, resident, body, path);
+                if (conditional->is_loop) {
+                    const auto is_barrier = [&](const Node& inner) {
+                        return std::holds_alternative<Barrier>(inner.work) ||
+                               effects_after_own_barrier(graph, resident, inner);
+                    };
+                    if (!conditional->spares.empty() && std::ranges::none_of(body.nodes, is_barrier))
+                        fail("a trip may overtake the one before the last");
+                    std::erase_if(path,
+                                  [&](const Effect& effect) { return conditional->spares.contains(effect.buffer); });
                     check_barriers(graph, resident, body, path);
+                }
                 add_new(pending, path);
             }
             continue;

@@ -1,4 +1,6 @@
+#include "compiler/ir/order.hpp"
 #include "compiler/ir/walk.hpp"
+#include "compiler/plan/flags.hpp"
 #include "compiler/plan/search.hpp"
 #include "compiler/plan/storage.hpp"
 
@@ -12,6 +14,9 @@ using Effects = std::vector<Effect>;
 class ResidentBarriers {
 public:
     ResidentBarriers(const Graph& graph, const Sequence& resident) : graph_(graph), resident_(resident) {}
+
+    /// Those that the last step, a loop, may alternate. Afterwards: those that it must.
+    std::set<BufferId> flags;
 
     /// Gives whether every path through the steps has a barrier.
     bool place(Body& steps) {
@@ -59,11 +64,22 @@ private:
         for (Body& body : conditional.bodies) {
             const Effects next_trip = first_effects(body);
             pending_ = before;
-            place(body);
-            if (conditional.is_loop) separate(body, next_trip);
+            const bool is_outermost = ++depth_ == 1;
+            const bool has_barrier = place(body);
+            --depth_;
+            if (conditional.is_loop && !(is_outermost && flags_spare_a_barrier(has_barrier, next_trip)))
+                separate(body, next_trip);
             add_new(after, pending_);
         }
         pending_ = after;
+    }
+
+    /// A barrier within each trip parts a flag's uses from those of the trip after next.
+    bool flags_spare_a_barrier(bool has_barrier, Effects next_trip) {
+        const bool needs_barrier = find_conflict(pending_, next_trip).first != nullptr;
+        std::erase_if(next_trip, [&](const Effect& effect) { return flags.contains(effect.buffer); });
+        if (!has_barrier || !needs_barrier || find_conflict(pending_, next_trip).first) flags.clear();
+        return !flags.empty();
     }
 
     /// All that a trip may do before its first certain barrier.
@@ -82,22 +98,45 @@ private:
     const Graph& graph_;
     const Sequence& resident_;
     Effects pending_;  ///< Since the last barrier.
+    int depth_ = 0;    ///< In loops and branches.
 };
+
+void place_in_resident(Graph& graph, Node& node, std::set<BufferId> flags, BodyId home) {
+    Sequence& resident = *resident_sequence(node);
+    ResidentBarriers barriers(graph, resident);
+    barriers.flags = std::move(flags);
+    const bool has_barrier = barriers.place(resident.steps);
+    for (const BufferId flag : barriers.flags) {
+        const Buffer& first = graph.buffers[flag];
+        std::get<Conditional>(resident.steps.nodes.back().work).spares[flag] = add_scratch(
+            graph, node, {.name = first.name, .bytes = first.bytes, .element_size = first.element_size, .home = home});
+        ++graph.statistics["flags that trips use in turn"];
+    }
+    // All threads load the scalars first, and one stores them last.
+    if (!has_barrier && !resident.scalars.empty()) resident.steps.nodes.push_back({Barrier{}});
+}
 
 }  // namespace
 
 void place_barriers(Graph& graph) {
     const Pointers pointers(graph);
+    std::map<const Node*, std::pair<const Body*, size_t>> places;
+    for_each_body(graph.body, [&](const Body& body) {
+        for (size_t position = 0; position < body.nodes.size(); ++position) {
+            if (resident_sequence(body.nodes[position])) places[&body.nodes[position]] = {&body, position};
+        }
+    });
     for_each_node(graph.body, [&](Node& node) {
         auto* sequence = std::get_if<Sequence>(&node.work);
         if (!sequence || sequence->scope == Scope::thread || sequence->scope == Scope::brick) return;
         std::vector<Node>& steps = sequence->steps.nodes;
         if (sequence->is_resident) {
             sequence->scalars = find_scalars(graph, pointers, *sequence);
-            // All threads load the scalars first, and one stores them last.
-            if (!ResidentBarriers(graph, *sequence).place(sequence->steps) && !sequence->scalars.empty())
-                steps.push_back({Barrier{}});
-            return;
+            // One in another plan is in no list of its own.
+            const auto [body, position] = places[&node];
+            return place_in_resident(graph, node,
+                                     body ? find_flags(graph, pointers, *body, position) : std::set<BufferId>(),
+                                     body ? body->id : 0);
         }
         // Steps meet in tiles and in their kernels' own shared memory, neither of which is among the effects.
         const bool copies_tiles = !std::ranges::all_of(sequence->storage, &Storage::is_private);
@@ -107,6 +146,7 @@ void place_barriers(Graph& graph) {
         }
         if (copies_tiles) steps.push_back({Barrier{}});
     });
+    refresh_conditionals(graph);
 }
 
 }  // namespace cgc::plan

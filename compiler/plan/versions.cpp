@@ -97,10 +97,13 @@ bool can_be_redirected(Graph& graph, const Pointers& pointers, const Node& node,
             }
         }
         // Only the caller's own memory is known to have room for reads that stray and are dropped.
-        const bool may_stray = graph.buffers[id].kind == BufferKind::temporary;
+        // An index that is loaded may be anything, and is no sign of those.
+        const auto may_stray = [&](const Touch& touch) {
+            return graph.buffers[id].kind == BufferKind::temporary || touch.stray_bytes >= INT32_MAX;
+        };
         return std::ranges::all_of(launch.footprint->touches, [&](const Touch& touch) {
             return touch.buffer &&
-                   (touch.buffer != id || (touch.is_only_target && (may_stray || touch.stray_bytes == 0) &&
+                   (touch.buffer != id || (touch.is_only_target && (may_stray(touch) || touch.stray_bytes == 0) &&
                                            (touch.is_redirectable || !to_registers)));
         });
     });

@@ -127,8 +127,9 @@ private:
         return "extern " + node.origin.name + text(call.arguments);
     }
     static std::string head(const Node&, const Conditional& conditional) {
-        return fmt::format("{} condition{}{}", conditional.is_loop ? "while" : "if", conditional.condition,
-                           unless("steps", conditional.steps_a_trip, 1));
+        return fmt::format("{} condition{}{}{}", conditional.is_loop ? "while" : "if", conditional.condition,
+                           unless("steps", conditional.steps_a_trip, 1),
+                           unless("flags", std::ssize(conditional.spares), 0));
     }
     std::string text(const Sequence& sequence, const Bricks& bricks) const {
         std::string result;

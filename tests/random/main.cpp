@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "tests/random/blocks/generate.hpp"
+#include "tests/random/loops/generate.hpp"
 #include "tests/random/plant.hpp"
 #include "tests/random/program.hpp"
 #include "tests/random/settings.hpp"
@@ -212,8 +213,10 @@ int main(int argc, char** argv) try {
         blocks::generate,
         {"kernels worked out in their reader's loads", "launches run in a neighbour's rectangles",
          "steps run by the last block", "scalar nodes worked out by their readers", "branches batched"}};
+    const stencils::Family loop_programs{
+        "loops", loops::generate, {"kernels run in lockstep", "launches given another shape"}};
     Settings settings;
-    bool only_print = false, only_stencils = false, only_blocks = false;
+    bool only_print = false, only_stencils = false, only_blocks = false, only_loops = false;
     std::string fault;
     CLI::App app("Tests cgc with random programs.");
     app.option_defaults()->always_capture_default();
@@ -236,11 +239,16 @@ int main(int argc, char** argv) try {
             ->excludes("--plant", "--shrink");
     app.add_flag("--blocks", only_blocks, "The same for programs of reductions, tiles and warps")
         ->excludes("--plant", "--shrink", stencils_flag);
+    app.add_flag("--loops", only_loops, "The same for kernels with long loops, or in poor shapes")
+        ->excludes("--plant", "--shrink", "--blocks", stencils_flag);
     app.add_option("--least-share,--least-tiled", settings.least_share,
-                   "With either, fail if a smaller share of the programs gets one of the optimisations")
+                   "With one of these, fail if a smaller share of the programs gets one of the optimisations")
         ->check(CLI::Range(0.0, 1.0));
     CLI11_PARSE(app, argc, argv);
-    const stencils::Family* family = only_stencils ? &stencil_programs : only_blocks ? &block_programs : nullptr;
+    const stencils::Family* family = only_stencils ? &stencil_programs
+                                     : only_blocks ? &block_programs
+                                     : only_loops  ? &loop_programs
+                                                   : nullptr;
     if (family && app.count("--levels") == 0) settings.levels = {2};
     if (family && app.count("--runs") == 0) settings.runs = 1;
 
