@@ -100,10 +100,12 @@ private:
     /// One block runs those of its elements that exist.
     void write_share() {
         const int64_t length = elements_.halo.before + elements_.share + elements_.halo.after;
-        code_.line("const int cgc_start = (int){} * {} - {};", block_, elements_.share, elements_.halo.before);
+        const bool is_along_y = host_.block.empty() && exprs_.as_integer(host_.shape->grid[1]) != 1;
+        code_.line("const int cgc_start = (int){} * {} - {};", is_along_y ? code_.block_index(1) : block_,
+                   elements_.share, elements_.halo.before);
         code_.line("const unsigned cgc_count = max(0, min((int){}, cgc_start + {}));", count(elements_.count), length);
         // Before element 0 this wraps, and is then no less than the count.
-        code_.line("const unsigned cgc_first = cgc_start + threadIdx.x;");
+        code_.line("const unsigned cgc_first = cgc_start + {};", thread_number(host_));
         write_thread(length / host_.threads, ceil_div(length, host_.threads), host_.threads);
     }
 

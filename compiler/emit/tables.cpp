@@ -40,6 +40,7 @@ void write_member(Code& code, const Kind& kind) {
     }));
     for (const Code& member : kind.codes) {
         code.bodies.insert(member.bodies.begin(), member.bodies.end());
+        code.has_tiles |= member.has_tiles;
         code.types.insert(member.types.begin(), member.types.end());
         code.loose_values.insert(member.loose_values.begin(), member.loose_values.end());
         code.loose_pointers.insert(member.loose_pointers.begin(), member.loose_pointers.end());

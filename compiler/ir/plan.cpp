@@ -29,7 +29,7 @@ const Domain* domain_of(const Node& node) {
 bool has_own_blocks(const Node& node) {
     const auto* sequence = std::get_if<Sequence>(&node.work);
     return sequence ? sequence->scope == Scope::block && !sequence->is_resident
-                    : std::holds_alternative<Launch>(node.work);
+                    : std::holds_alternative<Launch>(node.work) || std::holds_alternative<Recomputation>(node.work);
 }
 
 bool has_reductions(const Node& node) {
@@ -100,7 +100,8 @@ std::vector<uint32_t> place_tiles(const Sequence& sequence) {
 
 uint32_t dynamic_shared_bytes(const Node& node) {
     if (const auto* launch = std::get_if<Launch>(&node.work)) return launch->shared_bytes;
-    if (has_own_blocks(node)) return place_tiles(std::get<Sequence>(node.work)).back();
+    if (const auto* sequence = std::get_if<Sequence>(&node.work); sequence && has_own_blocks(node))
+        return place_tiles(*sequence).back();
     if (const auto* tiling = std::get_if<Tiling>(&node.work))
         return TileLayout(*tiling->stencil, tiling->shape).shared_bytes;
     uint32_t most = 0;

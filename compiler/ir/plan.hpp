@@ -29,7 +29,7 @@ inline Expr element_count(const Node& node) {
     return thread_sequence(node) ? thread_sequence(node)->elements.count : domain_of(node)->count;
 }
 
-/// Whether the node is a Launch or a block sequence, whose blocks each have their own work.
+/// Whether the node is a Launch, a Recomputation or a block sequence, whose blocks each have their own work.
 bool has_own_blocks(const Node& node);
 
 bool has_reductions(const Node& node);

@@ -29,8 +29,8 @@ constexpr auto passes = std::to_array<Pass>({
     {"coarsen", 2, plan::coarsen, optional},
     {"reshape_launches", 2, plan::reshape_launches, optional},
     {"steer_threads", 2, steer_threads},
-    {"plan_branches", 2, plan::plan_branches, optional},
     {"plan_siblings", 2, plan::plan_siblings, optional},
+    {"plan_branches", 2, plan::plan_branches, optional},  // After that, since small nodes batch across forks.
     {"plan_chains", 2, plan::plan_chains, optional},      // After that, since side by side is quicker than in turn.
     {"store_reductions", 2, store_reductions, optional},  // After that, since a resident keeps results in registers.
     {"forward_scalars", 2, forward_scalars, optional},

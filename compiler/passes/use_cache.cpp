@@ -13,8 +13,6 @@ using namespace plan;
 bool can_run_backwards(const Graph& graph, const Node& node) {
     // Threads that stride each go over all of the elements.
     if (const Sequence* sequence = thread_sequence(node)) return sequence->elements.most_blocks == 0;
-    if (const auto* recomputation = std::get_if<Recomputation>(&node.work))
-        return can_run_backwards(graph, recomputation->parts.back());
     if (const auto* epilogue = std::get_if<Epilogue>(&node.work))
         return can_run_backwards(graph, epilogue->parts.front());
     if (std::holds_alternative<Tiling>(node.work)) return false;

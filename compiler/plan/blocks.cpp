@@ -130,9 +130,10 @@ private:
     std::vector<Share> find_run(uint32_t guest, uint32_t host) const {
         const Launch& line = *roles_[host].shape;
         ExprPool& exprs = graph_.exprs;
-        if (line.block[1] * line.block[2] != 1 || exprs.as_integer(line.grid[1]) != 1) return {};
+        if (exprs.as_integer(line.grid[0]) != 1 && exprs.as_integer(line.grid[1]) != 1) return {};
+        const Expr along = line.grid[exprs.as_integer(line.grid[0]) == 1 ? 1 : 0];
         const Expr count = element_count(nodes_[guest]);
-        const Wide blocks = exprs.range(line.grid[0]).high;
+        const Wide blocks = exprs.range(along).high;
         Wide length = blocks == 1 ? exprs.range(count).high : 0;
         for_each_conflict(nodes_[guest], nodes_[host], [&](const Touch& a, const Touch& b) {
             if (length != 0 || !a.per_element || a.per_element->stride <= 0) return;
@@ -141,7 +142,7 @@ private:
         });
         if (length <= 0 || length * blocks > INT32_MAX) return {};
         analysis::Binding binding{graph_, *graph_.kernels[line.kernel].summary, line};
-        const Expr all_shares = exprs.binary(Op::multiply, line.grid[0], exprs.integer(static_cast<int64_t>(length)));
+        const Expr all_shares = exprs.binary(Op::multiply, along, exprs.integer(static_cast<int64_t>(length)));
         if (!analysis::covers(binding, all_shares, count)) return {};
         return {{static_cast<int64_t>(length)}};
     }

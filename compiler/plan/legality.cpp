@@ -260,14 +260,15 @@ bool can_be_resident(Graph& graph, const Node& node) {
             return false;
     }
     return all_launches(node, [&](const Launch& launch) {
+        // A resident keeps a reduction's result in its slot's register.
         return (is_by_element || launch.footprint->has_uniform_barriers) &&
-               !graph.kernels[launch.kernel].summary->prints && reads_coherently(graph, launch);
+               !(launch.reduction && launch.reduction->destination) && !graph.kernels[launch.kernel].summary->prints &&
+               reads_coherently(graph, launch);
     });
 }
 
 bool can_be_followed(const Graph& graph, const Node& node) {
-    if (!has_own_blocks(node) && !thread_sequence(node) && !std::holds_alternative<Recomputation>(node.work))
-        return false;
+    if (!has_own_blocks(node) && !thread_sequence(node)) return false;
     return can_move_blocks(graph, node) && !writes_constant_memory(graph, node) &&
            all_launches(node, [&](const Launch& launch) {
                return launch.footprint->has_uniform_barriers && can_be_wrapped(graph, launch) &&

@@ -114,7 +114,9 @@ private:
         const int blocks = dice_.chance(20) ? 2048 / threads : ceil_div(h_ * w_, threads * (1 + dice_.below(6)));
         const std::string parts = temporary(std::to_string(blocks));
         say("{0}<{1}><<<{2}, {1}>>>({3}, {4}, {5}, n);", kernel, threads, blocks, input, any(), parts);
-        if (dice_.chance(20))
+        if (dice_.chance(15))
+            say("{} = reduce(max, i < {}: {}[i]); {} = {} > 0 ? {} : 1;", total, blocks, parts, total, total, total);
+        else if (dice_.chance(20))
             say("{}<<<{}>>>({}, &{}, {});", note("sum_alone"), dice_.pick({"1, 1", "2, 64"}), parts, total, blocks);
         else
             say("sum_pairs<{0}><<<1, {0}>>>({1}, {1}, &{2}, {3});", dice_.pick({threads, threads, 32, 256}), parts,
@@ -125,7 +127,7 @@ private:
 
     void tiles() {
         const std::string input = latest(), result = output(input, input);
-        const int wide = dice_.pick({16, 16, 24, 32}), high = dice_.pick({4, 8, 16});
+        const int wide = dice_.pick({16, 16, 24, 32, w_}), high = dice_.pick({4, 8, 16});
         const bool is_swapped = dice_.chance(25);
         std::string grid_x = fmt::format("ceil_div(w, {}) + {}", wide, dice_.chance(10) ? 1 : 0);
         std::string grid_y = fmt::format("ceil_div(h, {})", high);
