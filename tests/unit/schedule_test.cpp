@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
 #include <cgc/error.hpp>
-#include <random>
 
 #include "runtime/tune/scheduled.hpp"
+#include "tests/random/dice.hpp"
 #include "tests/support/catch.hpp"
 #include "tests/support/scratch.hpp"
 
@@ -78,10 +78,10 @@ TEST_CASE("damage to a schedule is always noticed", "[tune]") {
     const std::string text = write_schedule(sample);
     for (size_t length = 0; length + 1 < text.size(); ++length)
         CHECK_THROWS_AS(read_schedule(text.substr(0, length)), Error);
-    std::mt19937 engine(1);
+    test::random::Dice dice(1);
     for (int attempt = 0; attempt < 5000; ++attempt) {
         std::string damaged = text;
-        damaged.replace(engine() % text.size(), engine() % 3, engine() % 3, static_cast<char>(engine()));
+        damaged.replace(dice.below(text.size()), dice.below(3), dice.below(3), static_cast<char>(dice.below(256)));
         std::string read;
         try {
             read = write_schedule(read_schedule(damaged));

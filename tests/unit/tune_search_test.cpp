@@ -1,11 +1,12 @@
 // The search, with made-up plans and a made-up clock.
 #include <algorithm>
+#include <array>
 #include <cgc/error.hpp>
 #include <mutex>
-#include <random>
 
 #include "runtime/tune/schedule.hpp"
 #include "runtime/tune/search.hpp"
+#include "tests/random/dice.hpp"
 #include "tests/support/catch.hpp"
 
 using namespace cgc::tune;
@@ -24,7 +25,7 @@ struct World {
     std::vector<Choices> built;
     std::vector<Choices> reported;
     std::mutex mutex;
-    std::mt19937 engine{7};
+    cgc::test::random::Dice dice{7};
 
     Findings run(double seconds = 1000) {
         const Workshop workshop{.outline =
@@ -55,7 +56,7 @@ struct World {
         if (seconds < 0) throw cgc::Error(cgc::Error::Kind::program, "other results");
         return [this, seconds] {
             clock += seconds;
-            return seconds * (1 + noise * (static_cast<double>(engine() % 2001) / 1000 - 1));
+            return seconds * (1 + noise * (static_cast<double>(dice.below(2001)) / 1000 - 1));
         };
     }
 };
@@ -92,7 +93,7 @@ TEST_CASE("the default plan stays unless another wins by more than noise", "[tun
     CHECK(best_of(slightly.run()).empty());
     for (unsigned seed = 0; seed < 50; ++seed) {
         World noisy{.time = [](const Choices&) { return 100.0; }, .noise = 0.2};
-        noisy.engine.seed(seed);
+        noisy.dice = cgc::test::random::Dice(seed);
         CHECK(best_of(noisy.run()).empty());
     }
     World clearly{.time = [](const Choices& choices) { return value(choices, "a", 0) == 3 ? 90.0 : 100.0; },
