@@ -96,15 +96,13 @@ bool can_be_redirected(Graph& graph, const Pointers& pointers, const Node& node,
                     return false;
             }
         }
-        // Only the caller's own memory is known to have room for reads that stray and are dropped.
-        // An index that is loaded may be anything, and is no sign of those.
-        const auto may_stray = [&](const Touch& touch) {
-            return graph.buffers[id].kind == BufferKind::temporary || touch.stray_bytes >= INT32_MAX;
-        };
         return std::ranges::all_of(launch.footprint->touches, [&](const Touch& touch) {
-            return touch.buffer &&
-                   (touch.buffer != id || (touch.is_only_target && (may_stray(touch) || touch.stray_bytes == 0) &&
-                                           (touch.is_redirectable || !to_registers)));
+            if (touch.buffer != id) return touch.buffer.has_value();
+            // A gather shares no kernel with its version's writer, and only its index's type says how far it goes.
+            const bool is_gather = !touch.access->writes && touch.stray_bytes >= INT32_MAX;
+            // Only the caller's own memory is known to have room for reads that stray and are dropped.
+            const bool has_room = graph.buffers[id].kind == BufferKind::temporary || touch.stray_bytes == 0;
+            return touch.is_only_target && (is_gather || (has_room && (touch.is_redirectable || !to_registers)));
         });
     });
 }
