@@ -72,7 +72,15 @@ Build plan_and_lower(ir::Graph graph, const format::Request& request, const Arch
 Build build(ir::Graph graph, const format::Request& request, const Architecture& architecture, Sources& sources) {
     if (request.source_only) return plan_and_lower(std::move(graph), request, architecture, sources);
     Build first = plan_and_lower(graph, request, architecture, sources);
-    emit::compile_modules(first.variant, request, sources);
+    try {
+        emit::compile_modules(first.variant, request, sources);
+    } catch (const Rejection&) {
+        // Nothing has compiled a lockstep copy before, and C++ has more that a closure can't capture than the importer
+        // knows.
+        if (!first.graph.statistics.contains("kernels run in lockstep")) throw;
+        graph.settings.choices["plan_lockstep"] = 0;
+        return build(std::move(graph), request, architecture, sources);
+    }
     const Spills spills = find_spills(first.graph, first.variant);
     if (spills.in_tiles) {
         ++graph.tile_spills;

@@ -23,13 +23,16 @@ std::string unflattened(const std::string& linear, const std::array<std::string,
 /// The buffers that independent threads write in a loop, and reach only by plain accesses through plain arguments.
 std::set<BufferId> written_in_loops(Graph& graph, const Launch& launch) {
     std::set<BufferId> buffers;
-    if (!graph.kernels[launch.kernel].summary->why_collective.empty() || launch.footprint->loses_track())
+    const KernelRef& kernel = graph.kernels[launch.kernel];
+    if (!kernel.summary->why_collective.empty() || kernel.kernel->has_grid_constant || launch.footprint->loses_track())
         return buffers;
     for (const Touch& touch : launch.footprint->touches) {
         if (touch.access->writes && touch.access->loop != kernels::Loop::none) buffers.insert(*touch.buffer);
     }
     for (const Touch& touch : launch.footprint->touches) {
-        if (!plan::can_be_moved(graph, launch, touch) || graph.buffers[*touch.buffer].kind == BufferKind::variable)
+        const Buffer& buffer = graph.buffers[*touch.buffer];
+        if (!plan::can_be_moved(graph, launch, touch) || is_chosen(touch) || buffer.escapes ||
+            buffer.kind == BufferKind::variable)
             buffers.erase(*touch.buffer);
     }
     return buffers;

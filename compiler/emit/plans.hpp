@@ -61,6 +61,13 @@ void write_indices(Code& code, const ir::Launch& step, const std::vector<std::st
 std::string write_sites(Code& code, const ir::Sequence& sequence, const ir::Launch& step,
                         const std::function<std::string(size_t i)>& place);
 
+/// Whether the kernel picks the touch's pointer among several. NVRTC may take `(c ? p : q)[i]` not to alias `p[i]` if
+/// p is `__restrict__`, even where the launch decides the choice.
+inline bool is_chosen(const ir::Touch& touch) {
+    const kernels::Provenance& from = touch.access->provenance;
+    return !touch.is_only_target || from.arguments.size() + from.variables.size() > 1;
+}
+
 /// Where element 0's bytes lie.
 ir::Expr start_of(ir::Graph& graph, const ir::Storage& storage);
 

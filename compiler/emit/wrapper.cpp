@@ -33,7 +33,6 @@ void restrict_buffers(const Graph& graph, const Pointers& pointers, const Node& 
     for (const Expr pointer : wrapper.code.loose_pointers) loose.merge(pointers.targets(pointer));
     bool is_sound = !loose.is_unknown, threads_talk = false;
     auto& excluded = loose.buffers;
-    // NVRTC may take `(c ? p : q)[i]` not to alias `p[i]`.
     std::set<BufferId> chosen_in_kernel;
     for_each_within(node, [&](const Node& inner) {
         const auto* launch = std::get_if<Launch>(&inner.work);
@@ -48,10 +47,7 @@ void restrict_buffers(const Graph& graph, const Pointers& pointers, const Node& 
         }
         if (!launch) return;
         for (const Touch& touch : launch->footprint->touches) {
-            // Even where the launch decides the choice, NVRTC may not see that.
-            const kernels::Provenance& from = touch.access->provenance;
-            if (touch.buffer && (!touch.is_only_target || from.arguments.size() + from.variables.size() > 1))
-                chosen_in_kernel.insert(*touch.buffer);
+            if (touch.buffer && is_chosen(touch)) chosen_in_kernel.insert(*touch.buffer);
         }
     });
     for (const ir::Effect& effect : node.effects) {

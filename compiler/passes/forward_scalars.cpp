@@ -101,6 +101,11 @@ private:
         bool can = is_kernel(node);
         for_each_within(node, [&](const Node& part) {
             can &= !resident_sequence(part) && !std::holds_alternative<Tiling>(part.work);
+            if (const auto* sequence = std::get_if<Sequence>(&part.work); sequence && sequence->scope == Scope::block) {
+                // All of such a buffer seems to be in shared memory.
+                for (const Storage& tile : sequence->storage)
+                    can &= std::ranges::count(reads_, tile.buffer, &Effect::buffer) == 0;
+            }
             for (const Effect& effect : part.effects) can &= !(effect.writes && values_.contains(effect.buffer));
             // A footprint may hold a copy of any integer argument.
             for_each_operand(part, [&](Expr operand) {

@@ -300,7 +300,9 @@ bool can_answer_loads(const Graph& graph, const Sequence& producer, const Storag
             return false;
         // A site has one place for its answer, so two inlined copies of it would overwrite each other's.
         const kernels::Site& site = sites[*touch.access->site];
-        return std::ranges::count(sites, site.number, &kernels::Site::number) == 1 && site.size <= 16 &&
+        // It is answered whenever it is evaluated, so it must never lead elsewhere.
+        const bool has_one_root = site.provenance.arguments.size() == 1 && site.provenance.variables.empty();
+        return std::ranges::count(sites, site.number, &kernels::Site::number) == 1 && has_one_root && site.size <= 16 &&
                site.size % array.stride == 0 && site.alignment % array.stride == 0;
     };
     const Buffer& buffer = graph.buffers[array.buffer];

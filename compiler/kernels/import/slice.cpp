@@ -160,7 +160,10 @@ private:
             if (!is_whole || chunk_at(outline_, loop->keyword) != &chunk) continue;
             copy = copy_function(outline_, part, helpers_, loop);
             add_unroll_pragmas(copy, outline_, roots_.unrolling);
+            // It is a template, which can't have C linkage.
+            tokens.push_back(text_at(copy.front(), R"(extern "C++" {)"));
             llvm::append_range(tokens, copy);
+            tokens.push_back(text_at(copy.back(), "}"));
         }
     }
 
