@@ -20,7 +20,7 @@ public:
         const std::string type = dice_.pick({"unsigned", "float", "float"});
         const bool is_bounded = dice_.chance(15);
         is_floating_ = type == "float";
-        program_.gpu = dice_.pick({"", "", "tiny", "tiny", "tiny_node", "slow_memory"});
+        program_.gpu = dice_.pick({"", "", "tiny", "tiny", "tiny_node", "slow_memory", "slow_memory"});
         program_.idioms.insert(
             {"element: " + type, "planned for: " + (program_.gpu.empty() ? "a real GPU" : program_.gpu)});
         program_.launches.resize(2);
@@ -144,7 +144,8 @@ private:
         for (std::string& row : rows) {
             row = temporary("h");
             const int own = dice_.chance(90) ? warps : 8;
-            say("{}<<<ceil_div(h, {}), {}>>>({}, {}, {}, h, w);", note("project"), own, 32 * own, any(), input, row);
+            say("{}<<<ceil_div(h, {}), {}>>>({}, {}, {}, h, w);", note("project"), own, 32 * own,
+                dice_.chance(85) ? "a" : any(), input, row);
         }
         say("forall (i < n) {}[i] = mix(mix({}[i % h], {}[i / w]), {}[h - 1 - i / w]);", output(input, input), rows[0],
             rows[1], rows.back());
