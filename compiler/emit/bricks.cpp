@@ -113,9 +113,7 @@ private:
         write_indices(code_, step, digits, true, context);
         context.sites =
             write_sites(code_, sequence_, step, [](size_t i) { return fmt::format("cgc_held{}[cgc_k]", i); });
-        with_arguments(
-            code_, step, [&](const std::string& arguments) { write_call(code_, step, context, arguments); },
-            bricks_.volume() == 1);
+        write_call(code_, step, context, write_arguments(code_, step));
         code_.add_line(context.lockstep_loop ? "}, [] { return true; }, [] {});" : "}");
     }
 

@@ -91,8 +91,6 @@ std::string Code::pointer(Expr expr) {
         base = "(char*)&" + registers[place->buffer];
     else if (tiles.contains(place->buffer))
         base = tiles[place->buffer];
-    else if (aliases.contains(place->buffer))
-        base = aliases[place->buffer];
     else if (flags.contains(place->buffer))
         base = flags[place->buffer];
     else

@@ -60,7 +60,6 @@ public:
     std::set<std::string> types;
     std::set<kernels::Line> picked_loops;
     std::set<kernels::Line> lockstep_loops;
-    std::map<ir::BufferId, std::string> aliases;    ///< What stands for a buffer's hole, within one call.
     std::map<ir::BufferId, std::string> registers;  ///< The variables that stand for scalar buffers.
     std::map<ir::BufferId, std::string> tiles;      ///< Where buffers that are in shared memory seem to start.
     std::map<ir::BufferId, std::string> flags;      ///< Which of a flag and its spare this trip uses.

@@ -223,8 +223,7 @@ private:
             term = fmt::format(", ({})&cgc_term",
                                code_.graph.kernels[step.kernel].kernel->parameters.back().type->spelling);
         }
-        with_arguments(code_, step,
-                       [&](const std::string& arguments) { write_call(code_, step, context, arguments + term); });
+        write_call(code_, step, context, write_arguments(code_, step) + term);
         if (step.reduction)
             code_.line("cgc_total{0} = {1}()(cgc_total{0}, cgc_term);", position, functor_of(step.reduction->op));
         code_.line("}}");

@@ -2,7 +2,6 @@
 #include <bit>
 
 #include "compiler/emit/plans.hpp"
-#include "compiler/plan/legality.hpp"
 #include "compiler/plan/storage.hpp"
 
 namespace cgc::emit {
@@ -20,22 +19,22 @@ std::string unflattened(const std::string& linear, const std::array<std::string,
     return is_last ? index : index + " % " + extents[axis];
 }
 
-/// The buffers that independent threads write in a loop, and reach only by plain accesses through plain arguments.
-std::set<BufferId> written_in_loops(Graph& graph, const Launch& launch) {
-    std::set<BufferId> buffers;
-    const KernelRef& kernel = graph.kernels[launch.kernel];
-    if (!kernel.summary->why_collective.empty() || kernel.kernel->has_grid_constant || launch.footprint->loses_track())
-        return buffers;
+/// Whether an argument leads to aligned values that the launch's long loops only read. NVRTC then loads those of
+/// several trips at once. It isn't told so of what they write, which would lose its `__restrict__`.
+bool is_aligned_input(Code& code, const Launch& launch, Expr pointer) {
+    Graph& graph = code.graph;
+    const std::optional<BufferOffset> place = graph.exprs.split(pointer);
+    if (graph.settings.level < 2 || !launch.footprint->has_long_loops() || !place ||
+        code.tiles.contains(place->buffer) || code.registers.contains(place->buffer) ||
+        plan::start_alignment(graph, place->buffer) < 16 || graph.exprs.known_multiple(place->offset) < 16)
+        return false;
+    bool is_read_in_loop = false;
     for (const Touch& touch : launch.footprint->touches) {
-        if (touch.access->writes && touch.access->loop != kernels::Loop::none) buffers.insert(*touch.buffer);
+        if (touch.buffer != place->buffer) continue;
+        if (touch.access->writes) return false;
+        is_read_in_loop |= touch.access->loop != kernels::Loop::none;
     }
-    for (const Touch& touch : launch.footprint->touches) {
-        const Buffer& buffer = graph.buffers[*touch.buffer];
-        if (!plan::can_be_moved(graph, launch, touch) || is_chosen(touch) || buffer.escapes ||
-            buffer.kind == BufferKind::variable)
-            buffers.erase(*touch.buffer);
-    }
-    return buffers;
+    return is_read_in_loop;
 }
 
 }  // namespace
@@ -72,38 +71,7 @@ void write_launch(Code& code, const Launch& launch, const Host& host, Context co
     context.thread = thread;
     context.block = block;
     context.grid = launch.grid;
-    with_arguments(code, launch, [&](const std::string& arguments) { write_call(code, launch, context, arguments); });
-}
-
-void with_arguments(Code& code, const Launch& launch, const std::function<void(const std::string&)>& call,
-                    bool writes_memory) {
-    Graph& graph = code.graph;
-    if (graph.settings.level < 2 || !launch.footprint->has_long_loops()) return call(write_arguments(code, launch));
-    std::map<BufferId, std::string> aliases;
-    std::vector<std::string> parameters, pointers;
-    const std::set<BufferId> exclusive = writes_memory ? written_in_loops(graph, launch) : std::set<BufferId>();
-    for (const Touch& touch : launch.footprint->touches) {
-        if (!touch.buffer || aliases.contains(*touch.buffer) || code.registers.contains(*touch.buffer) ||
-            code.tiles.contains(*touch.buffer) || code.flags.contains(*touch.buffer) ||
-            !plan::can_be_moved(graph, launch, touch) || touch.access->provenance.arguments.empty())
-            continue;
-        std::string alias = code.pointer(graph.exprs.address(*touch.buffer));
-        if (exclusive.contains(*touch.buffer)) {
-            pointers.push_back(std::exchange(alias, fmt::format("cgc_own{}", pointers.size())));
-            parameters.push_back("char* __restrict__ " + alias);
-        } else if (plan::start_alignment(graph, *touch.buffer) >= 16) {
-            // Not both: NVRTC loses a pointer's `__restrict__` when it is told its alignment.
-            alias = "cgc_support::aligned(" + alias + ")";
-        }
-        aliases[*touch.buffer] = alias;
-    }
-    // Unlike a kernel's own `__restrict__`, this lets no load cross a barrier or a wait outside the call.
-    if (!pointers.empty()) code.line("[&]({}) __attribute__((always_inline)) {{", fmt::join(parameters, ", "));
-    code.aliases = std::move(aliases);
-    const std::string arguments = write_arguments(code, launch);
-    code.aliases.clear();
-    call(arguments);
-    if (!pointers.empty()) code.line("}}({});", fmt::join(pointers, ", "));
+    write_call(code, launch, context, write_arguments(code, launch));
 }
 
 std::string block_extent(Code& code, const Launch& launch, int axis) {
@@ -122,7 +90,9 @@ std::string write_arguments(Code& code, const Launch& launch,
         const auto& fields = launch.arguments[i].fields;
         const auto text_of = [&](const Argument::Field& field, bool is_pointer) {
             if (spell) return spell({i, field.offset}, field.value);
-            return is_pointer ? code.pointer(field.value) : code.value(field.value);
+            if (!is_pointer) return code.value(field.value);
+            const std::string pointer = code.pointer(field.value);
+            return is_aligned_input(code, launch, field.value) ? "cgc_support::aligned(" + pointer + ")" : pointer;
         };
         if (type.kind == kernels::Type::Kind::pointer || type.kind == kernels::Type::Kind::scalar) {
             list += fmt::format(", ({}){}", type.spelling,

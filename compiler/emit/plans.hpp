@@ -61,13 +61,6 @@ void write_indices(Code& code, const ir::Launch& step, const std::vector<std::st
 std::string write_sites(Code& code, const ir::Sequence& sequence, const ir::Launch& step,
                         const std::function<std::string(size_t i)>& place);
 
-/// Whether the kernel picks the touch's pointer among several. NVRTC may take `(c ? p : q)[i]` not to alias `p[i]` if
-/// p is `__restrict__`, even where the launch decides the choice.
-inline bool is_chosen(const ir::Touch& touch) {
-    const kernels::Provenance& from = touch.access->provenance;
-    return !touch.is_only_target || from.arguments.size() + from.variables.size() > 1;
-}
-
 /// Where element 0's bytes lie.
 ir::Expr start_of(ir::Graph& graph, const ir::Storage& storage);
 
@@ -75,11 +68,6 @@ ir::Expr start_of(ir::Graph& graph, const ir::Storage& storage);
 void write_launch(Code& code, const ir::Launch& launch, const Host& host, Context context = {});
 
 void write_call(Code& code, const ir::Launch& launch, const Context& context, const std::string& arguments);
-
-/// Writes a launch's arguments and then what `call` does with them, where the compiler knows what helps the launch's
-/// long loops: how the buffers are aligned, and that nothing else reaches those that the loops write.
-void with_arguments(Code& code, const ir::Launch& launch, const std::function<void(const std::string&)>& call,
-                    bool writes_memory = true);
 
 /// `truth` is C++.
 std::string decision_statement(Code& code, const ir::Assign::Decision& decision, std::string_view truth);

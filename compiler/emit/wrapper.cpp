@@ -25,8 +25,16 @@ bool passes_through_memory(const Sequence& sequence) {
            std::ranges::any_of(sequence.steps.nodes, conflicts);
 }
 
+/// Whether the kernel picks the touch's pointer among several. NVRTC may take `(c ? p : q)[i]` not to alias `p[i]` if
+/// p is `__restrict__`, even where the launch decides the choice.
+bool is_chosen(const Touch& touch) {
+    const kernels::Provenance& from = touch.access->provenance;
+    return !touch.is_only_target || from.arguments.size() + from.variables.size() > 1;
+}
+
 /// Distinct buffers never overlap while one is written, so a hole can be __restrict__ if it is the only way in. That
 /// lets loads bypass the memory model, so not where another thread may write the buffer while this kernel runs.
+/// Only a kernel's own parameters say so: NVRTC takes an inlined function's not to alias some pointers made from them.
 void restrict_buffers(const Graph& graph, const Pointers& pointers, const Node& node, Wrapper& wrapper) {
     Targets loose;
     for (const Expr value : wrapper.code.loose_values) loose.merge(pointers.addresses_in(value));

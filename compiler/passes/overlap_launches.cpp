@@ -1,6 +1,7 @@
 #include <set>
 
 #include "compiler/ir/walk.hpp"
+#include "compiler/kernels/effects/inputs.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/plan/cost.hpp"
 #include "compiler/plan/legality.hpp"
@@ -10,6 +11,8 @@ namespace {
 
 using namespace ir;
 using namespace plan;
+
+constexpr Wide long_loop = 128;
 
 /// The threads that a node starts, if it is a generated kernel that a wait can hold back.
 std::optional<Wide> threads_that_wait(Graph& graph, const Node& node) {
@@ -24,6 +27,29 @@ std::optional<Wide> threads_that_wait(Graph& graph, const Node& node) {
         can_wait &= reads_coherently(graph, launch);
     });
     return can_wait ? std::optional(threads_started(graph, node)) : std::nullopt;
+}
+
+/// Behind a programmatic edge a kernel loses `__restrict__`. That costs more than the edge gains if a long loop would
+/// then store a sum on every trip, or if few threads would each wait for one load at a time.
+bool needs_restrict(Graph& graph, const Node& node) {
+    const auto* sequence = std::get_if<Sequence>(&node.work);
+    const bool has_registers = sequence && (sequence->scope == Scope::thread || sequence->scope == Scope::brick);
+    if (!has_registers && !domain_of(node) && !std::holds_alternative<Parallel>(node.work)) return false;
+    const bool has_few_threads = threads_started(graph, node) <= enough_threads(graph) / 4;
+    return !all_launches(node, [&](const Launch& launch) {
+        const kernels::Summary& summary = *graph.kernels[launch.kernel].summary;
+        return !launch.footprint->domain || std::ranges::none_of(launch.footprint->touches, [&](const Touch& touch) {
+            const auto loop = std::ranges::find(summary.loops, touch.access->loop, &kernels::Loop::number);
+            const auto holds = [&](const Storage& storage) { return is_held(graph, launch, touch, storage); };
+            if (!touch.access->writes || !touch.access->is_plain || loop == summary.loops.end() ||
+                (has_registers && std::ranges::any_of(sequence->storage, holds)))
+                return false;
+            const Wide trips = launch.footprint->trips[loop - summary.loops.begin()];
+            return kernels::inputs_of(summary, touch.access->address).may_change_in(*loop)
+                       ? has_few_threads && trips >= long_loop && trips < INT32_MAX / 2
+                       : trips > Footprint::short_loop;
+        });
+    });
 }
 
 }  // namespace
@@ -45,7 +71,7 @@ void overlap_launches(Graph& graph) {
             threads.push_back(threads_that_wait(graph, node));
             const auto can_overlap = [&](const format::Dependency& edge) { return threads[edge.node].has_value(); };
             if (!threads.back() || ends_of_trips.contains(&node) ||
-                !std::ranges::all_of(node.dependencies, can_overlap))
+                !std::ranges::all_of(node.dependencies, can_overlap) || needs_restrict(graph, node))
                 continue;
             for (format::Dependency& edge : node.dependencies) {
                 edge.programmatic = node.always_starts = body.nodes[edge.node].always_starts = true;

@@ -16,16 +16,19 @@ void steer_threads(Graph& graph) {
             const Domain* domain = domain_of(node);
             const bool is_ours = domain ? graph.exprs.known(domain->count) != Known::device
                                         : thread_sequence(node) && thread_sequence(node)->elements.most_blocks == 0;
-            if (!is_ours) continue;
+            // Smaller blocks might be too many for a grid.
+            if (!is_ours || graph.exprs.range(element_count(node)).high / 32 > INT32_MAX) continue;
             const int64_t threads = chosen(graph, "threads"), rounds = chosen(graph, "rounds");
             if (threads == 0 && rounds == 0) continue;
             plan::run_by_element(graph, node);
             Sequence& sequence = *thread_sequence(node);
             if (threads != 0) sequence.shape.block[0] = threads;
-            const auto is_short = [&](const Launch& launch) {
-                return rounds * graph.kernels[launch.kernel].summary->instructions <= most_instructions;
-            };
-            if (rounds != 0 && all_launches(node, is_short)) sequence.elements.rounds = rounds;
+            int64_t instructions = 0;
+            for_each_launch(node, [&](const Launch& launch) {
+                instructions += graph.kernels[launch.kernel].summary->instructions;
+            });
+            if (rounds != 0 && rounds * sequence.elements.width * instructions <= most_instructions)
+                sequence.elements.rounds = rounds;
             if (sequence.elements.rounds == 1 && sequence.elements.width == 1) sequence.elements.pitch = 0;
         }
     });

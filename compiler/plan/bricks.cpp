@@ -227,9 +227,7 @@ std::optional<SharedLoop> find_shared_loop(Graph& graph, const Node& node) {
 }
 
 /// As many as leave enough threads, and fit in registers and in NVRTC's patience.
-Wide most_brick_elements(const Graph& graph, const Sequence& sequence, const SharedLoop& shared) {
-    // NVRTC takes five times as long over twice as many.
-    constexpr Wide usual_elements = 16;
+Wide most_brick_elements(const Graph& graph, const Sequence& sequence, const SharedLoop& shared, Wide usual_elements) {
     constexpr Wide registers_to_spend = 96, registers_for_addresses = 22;
     Wide instructions = shared.instructions, registers = 0;
     for (const Node& step : sequence.steps.nodes) {
@@ -275,7 +273,22 @@ bool fills_box(const Node& step, const Sequence& sequence, const ThreadBox* box)
                      std::ranges::equal(own.digits, box->footprint.domain->digits, is_same_index)));
 }
 
-void try_lockstep(Graph& graph, Node& node) {
+/// NVRTC takes a second over a kernel with bricks of 16 elements, a third of that for 8, and five seconds for 32. So
+/// the more different launches a graph has, the smaller are their bricks.
+Wide affordable_elements(const Graph& graph) {
+    std::set<std::pair<KernelId, std::vector<Expr>>> different;
+    for_each_node(graph.body, [&](const Node& node) {
+        if (!may_run_in_lockstep(graph, node)) return;
+        std::vector<Expr> integers;
+        for_each_operand(node, [&](Expr operand) {
+            if (graph.exprs.as_integer(operand)) integers.push_back(operand);
+        });
+        different.emplace(std::get<Launch>(node.work).kernel, std::move(integers));
+    });
+    return different.size() <= 4 ? 16 : different.size() <= 12 ? 8 : 4;
+}
+
+void try_lockstep(Graph& graph, Node& node, Wide usual_elements) {
     const Sequence* fused = thread_sequence(node);
     if (fused ? fused->elements.most_blocks != 0 : !domain_of(node)) return;
     const std::span<const Node> steps = fused ? std::span(fused->steps.nodes) : std::span(&node, 1);
@@ -303,7 +316,7 @@ void try_lockstep(Graph& graph, Node& node) {
 
     const BrickCost cost(graph, std::get<Launch>(leader.work), first->box);
     const kernels::Loop& loop = summary_of(graph, leader).loops[first->loop];
-    const Wide most_elements = most_brick_elements(graph, sequence, *first);
+    const Wide most_elements = most_brick_elements(graph, sequence, *first, usual_elements);
     const size_t digits = first->box.footprint.domain->digits.size();
     std::vector<Wide> widths{16, 8, 32}, sizes{chosen(graph, "brick_threads"), 64};
     if (const Wide width = chosen(graph, "brick_warp_width"); width != 0) widths = {width};
@@ -325,9 +338,16 @@ void try_lockstep(Graph& graph, Node& node) {
 
 }  // namespace
 
+bool may_run_in_lockstep(const Graph& graph, const Node& node) {
+    const Domain* domain = domain_of(node);
+    return domain && domain->digits.size() > 1 && footprint_of(node).has_long_loops() &&
+           std::ranges::any_of(summary_of(graph, node).loops, &kernels::Loop::can_run_in_lockstep);
+}
+
 void plan_lockstep(Graph& graph) {
+    const Wide usual_elements = affordable_elements(graph);
     for_each_body(graph.body, [&](Body& body) {
-        for (Node& node : body.nodes) try_lockstep(graph, node);
+        for (Node& node : body.nodes) try_lockstep(graph, node, usual_elements);
     });
 }
 

@@ -121,6 +121,8 @@ double time_as_step(Graph& graph, const Node& step, const Sequence& resident) {
     // Nothing says how long a loop takes, so a step with one must keep its share of the GPU.
     if (has_loops && part_of_gpu < std::min(1.0, threads / static_cast<double>(enough_threads(graph)))) return INFINITY;
     const double rounds = std::ceil(threads / (blocks * resident.shape.threads())) * std::max(1.0, serial_rounds);
+    // Nor may threads take turns that would all have run at once.
+    if (has_loops && rounds > 1 && threads <= static_cast<double>(enough_threads(graph))) return INFINITY;
     // Half of a round's latency hides behind other warps' work.
     const double latency = rounds * gpu.latency.round / 2;
     const double arithmetic = threads * instructions / (gpu.instructions_per_microsecond * part_of_gpu);

@@ -27,6 +27,9 @@ void plan_threads(ir::Graph& graph);
 ///     for (k) c[i][j] += a[i][k] * b[k][j];   =>   for each 4 × 4 of c, in registers: for (k) { 8 loads; 16 sums }
 void plan_lockstep(ir::Graph& graph);
 
+/// A quick test, which every launch that `plan_lockstep` takes passes.
+bool may_run_in_lockstep(const ir::Graph& graph, const ir::Node& node);
+
 /// Brick sequences, of lone launches whose own shape starts idle threads, scatters accesses or uses few
 /// multiprocessors.
 void reshape_launches(ir::Graph& graph);

@@ -49,8 +49,12 @@ Verdict judge(const Graph& graph, const std::vector<Node>& nodes, const Members&
         if (check_groups(graph, nodes, both, both, true)) return verdict;
     }
     const Verdict uneven = check_pairs(a, b, [&](uint32_t earlier, uint32_t later) -> Verdict {
-        if (time_for_uneven_counts(graph, nodes[earlier], nodes[later]) <
-            time_apart(graph, nodes[earlier], nodes[later]))
+        // Bricks need every element to have every step, and gain far more.
+        const bool loses_bricks =
+            domain_of(nodes[earlier])->count != domain_of(nodes[later])->count &&
+            (may_run_in_lockstep(graph, nodes[earlier]) || may_run_in_lockstep(graph, nodes[later]));
+        if (!loses_bricks && time_for_uneven_counts(graph, nodes[earlier], nodes[later]) <
+                                 time_apart(graph, nodes[earlier], nodes[later]))
             return std::nullopt;
         return Obstacle{Obstacle::Kind::size, "'" + nodes[earlier].origin.name + "' has a different number of elements",
                         "launch both over the same elements"};

@@ -155,9 +155,13 @@ bool has_calls_left(const llvm::Function& caller) {
 }
 
 bool inline_known_callees(llvm::Function& caller) {
+    constexpr unsigned most_instructions = 10'000;
+    unsigned instructions = caller.getInstructionCount();
     for (llvm::CallInst* call : calls_in(caller, std::mem_fn(&llvm::CallInst::isIndirectCall))) {
         const Callees callees = callees_of(*call);
-        if (callees.empty()) continue;
+        // Functions that call each other through a table would multiply the code in every round.
+        for (const llvm::Function* callee : callees) instructions += callee->getInstructionCount();
+        if (callees.empty() || instructions > most_instructions) continue;
         caller.addFnAttr(chooses_callee);
         for (llvm::Function* callee : llvm::drop_end(callees)) llvm::promoteCallWithIfThenElse(*call, callee);
         llvm::promoteCall(*call, callees.back());

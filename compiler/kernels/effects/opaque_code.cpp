@@ -186,9 +186,15 @@ OpaqueEffects effects_of_nvvm(std::string_view name, bool touches_no_memory) {
 }  // namespace
 
 uint32_t instructions_inside(std::string_view name) {
-    if (starts_with_any(name, {"__nv_sin", "__nv_cos", "__nv_tan", "__nv_pow", "__nv_tgamma", "__nv_lgamma"}))
+    if (starts_with_any(name, {"__nv_sin",     "__nv_cos",   "__nv_tan",        "__nv_pow",       "__nv_tgamma",
+                               "__nv_lgamma",  "__nv_j0",    "__nv_j1",         "__nv_jn",        "__nv_y0",
+                               "__nv_y1",      "__nv_yn",    "__nv_cyl_bessel", "__nv_normcdf",   "__nv_erfinv",
+                               "__nv_erfcinv", "__nv_erfcx", "__nv_fmod",       "__nv_remainder", "__nv_remquo"}))
         return 100;
-    return starts_with_any(name, {"__nv_exp", "__nv_log", "__nv_erf", "__nv_asin", "__nv_acos", "__nv_atan"}) ? 20 : 0;
+    return starts_with_any(name, {"__nv_exp", "__nv_log", "__nv_erf", "__nv_asin", "__nv_acos", "__nv_atan",
+                                  "__nv_cbrt", "__nv_rcbrt", "__nv_hypot", "__nv_rhypot", "__nv_norm", "__nv_rnorm"})
+               ? 20
+               : 0;
 }
 
 OpaqueEffects effects_of_call(std::string_view name, bool touches_no_memory) {

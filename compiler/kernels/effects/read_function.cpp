@@ -63,7 +63,7 @@ public:
             for (const Instruction& instruction : *block) read(instruction);
         }
         for (const llvm::Loop* loop : terms_.loops().getLoopsInPreorder()) summary_.loops.push_back(describe(*loop));
-        if (terms_.is_irreducible()) summary_.loops.emplace_back();
+        if (terms_.is_irreducible() || recurses_) summary_.loops.emplace_back();
         summary_.registers = estimate_registers(function_, terms_.loops());
         summary_.forks = terms_.forks_around(meeting_blocks_);
         for (TermId id = 0; id < summary_.terms.size(); ++id) {
@@ -214,6 +214,7 @@ private:
             if (!call.getType()->isVoidTy() && !effects.prints && !effects.reads_pointers) escape_operands(call);
         } else if (callee) {
             effects = effects_of_recursion(*callee);
+            recurses_ = true;
         }
         apply(call, effects);
     }
@@ -407,7 +408,11 @@ private:
         Loop result{loop.getHeader()->getNumber(), position_of(loop.getStartLoc()), loop.getLoopDepth()};
         bool loads = false, has_effects = false, does_more = !loop.isInnermost() || has_local_memory_;
         for (const llvm::BasicBlock* block : loop.blocks()) {
-            result.instructions += block->size();
+            for (const Instruction& instruction : *block) {
+                const auto* call = dyn_cast<llvm::CallInst>(&instruction);
+                const llvm::Function* callee = call ? call->getCalledFunction() : nullptr;
+                result.instructions += 1 + (callee ? instructions_inside(callee->getName()) : 0);
+            }
             loads |= read_blocks_.contains(block);
             does_more |= meeting_blocks_.contains(block);
             has_effects |= effect_blocks_.contains(block);
@@ -494,6 +499,7 @@ private:
     llvm::SmallPtrSet<const llvm::BasicBlock*, 8> read_blocks_;
     llvm::SmallPtrSet<const llvm::BasicBlock*, 8> meeting_blocks_;
     bool has_local_memory_ = false;
+    bool recurses_ = false;
 };
 
 }  // namespace
