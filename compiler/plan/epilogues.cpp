@@ -1,4 +1,5 @@
 // Small steps that the last block of the kernel before them runs.
+#include "compiler/choices.hpp"
 #include "compiler/ir/order.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/plan/cost.hpp"
@@ -38,6 +39,15 @@ bool gains(Graph& graph, const Node& kernel, const Node& steps) {
            (!has_loops && std::cmp_less_equal(shared_bytes, shared_bytes_a_thread(graph) * block / 4));
 }
 
+/// Counting blocks takes about as long as a grid's barrier. On an H200 that is 0.4 to 0.7 us more than a node behind a
+/// programmatic edge.
+bool is_worth_counting(Graph& graph, const Node& kernel) {
+    const format::GpuDescription::Latencies& latency = graph.settings.gpu.latency;
+    const auto blocks = static_cast<double>(graph.exprs.range(block_count(graph, shape_of(graph, kernel))).high);
+    return latency.grid_barrier + latency.grid_barrier_per_block * blocks < latency.node ||
+           chosen(graph, "count_blocks");
+}
+
 /// Makes `kernel` do the work of both.
 bool append(Graph& graph, Node& kernel, const Node& next) {
     if (!can_be_followed(graph, kernel) || !is_kernel(next)) return false;
@@ -48,10 +58,12 @@ bool append(Graph& graph, Node& kernel, const Node& next) {
     size.add(graph, kernel);
     size.add(graph, next);
     if (has_own_bounds || size.check(Form::straight) || !gains(graph, kernel, next)) return false;
-    std::optional<Node> steps = in_one_block(graph, next, shape.threads());
-    if (!steps || !can_end_block(graph, *steps, shape.threads())) return false;
-
     const bool counts_blocks = !knows_last_block(graph, kernel);
+    std::optional<Node> steps = in_one_block(graph, next, shape.threads());
+    if (!steps || !can_end_block(graph, *steps, shape.threads()) ||
+        (counts_blocks && !is_worth_counting(graph, kernel)))
+        return false;
+
     Epilogue epilogue;
     epilogue.parts.push_back(std::move(kernel));
     epilogue.parts.push_back(std::move(*steps));
