@@ -34,6 +34,8 @@ inline std::map<std::string, format::GpuDescription> tiny_gpus() {
                            .bytes_per_microsecond = 10000,
                            .latency = preferring("node").latency};
     gpus["slow_memory"].latency.block_barrier = 1e6;
+    // Small products take as long here as large ones, and counting blocks is quicker than a node.
+    gpus["quick_barriers"] = {.multiprocessors = 4, .bytes_per_microsecond = 3000, .latency = {.grid_barrier = 0.01}};
     return gpus;
 }
 

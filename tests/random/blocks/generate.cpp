@@ -20,8 +20,8 @@ public:
         const std::string type = dice_.pick({"unsigned", "float", "float"});
         const bool is_bounded = dice_.chance(15);
         is_floating_ = type == "float";
-        program_.gpu =
-            dice_.pick({"", "", "tiny", "tiny_grid", "tiny_grid", "tiny_node", "slow_memory", "slow_memory"});
+        program_.gpu = dice_.pick(
+            {"", "", "tiny", "quick_barriers", "quick_barriers", "quick_barriers", "tiny_node", "slow_memory"});
         program_.idioms.insert(
             {"element: " + type, "planned for: " + (program_.gpu.empty() ? "a real GPU" : program_.gpu)});
         program_.launches.resize(2);
