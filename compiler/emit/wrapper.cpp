@@ -25,11 +25,25 @@ bool passes_through_memory(const Sequence& sequence) {
            std::ranges::any_of(sequence.steps.nodes, conflicts);
 }
 
-/// Whether the kernel picks the touch's pointer among several. NVRTC may take `(c ? p : q)[i]` not to alias `p[i]` if
-/// p is `__restrict__`, even where the launch decides the choice.
-bool is_chosen(const Touch& touch) {
-    const kernels::Provenance& from = touch.access->provenance;
-    return !touch.is_only_target || from.arguments.size() + from.variables.size() > 1;
+/// NVRTC loses track of a `__restrict__` pointer that goes through a choice or the like. It then takes `(c ? p : q)[i]`
+/// not to alias `p[i]`, nor `q[i]`. So none of the buffers that such an access may reach can say so, if one may change.
+void exclude_roundabout(const Node& node, const Footprint& footprint, boost::container::flat_set<BufferId>& excluded) {
+    std::map<const kernels::Access*, std::vector<BufferId>> targets;
+    for (const Touch& touch : footprint.touches) {
+        if (touch.buffer && (!touch.is_only_target || touch.access->provenance.is_roundabout))
+            targets[touch.access].push_back(*touch.buffer);
+    }
+    for (const auto& [access, buffers] : targets) {
+        const kernels::Provenance& from = access->provenance;
+        const auto changes = [&](const Effect& effect) {
+            return effect.writes && std::ranges::count(buffers, effect.buffer) != 0;
+        };
+        // Even where the launch decides a choice, NVRTC may not see that.
+        const bool has_other_targets =
+            from.may_be_private || from.arguments.size() + from.variables.size() > buffers.size();
+        if (has_other_targets || std::ranges::any_of(node.effects, changes))
+            excluded.insert(buffers.begin(), buffers.end());
+    }
 }
 
 /// Distinct buffers never overlap while one is written, so a hole can be __restrict__ if it is the only way in. That
@@ -41,7 +55,6 @@ void restrict_buffers(const Graph& graph, const Pointers& pointers, const Node& 
     for (const Expr pointer : wrapper.code.loose_pointers) loose.merge(pointers.targets(pointer));
     bool is_sound = !loose.is_unknown, threads_talk = false;
     auto& excluded = loose.buffers;
-    std::set<BufferId> chosen_in_kernel;
     for_each_within(node, [&](const Node& inner) {
         const auto* launch = std::get_if<Launch>(&inner.work);
         const auto* sequence = std::get_if<Sequence>(&inner.work);
@@ -53,13 +66,10 @@ void restrict_buffers(const Graph& graph, const Pointers& pointers, const Node& 
         if (const auto* tiling = std::get_if<Tiling>(&inner.work)) {
             for (const auto& [source, destination] : tiling->homes) excluded.insert({source, destination});
         }
-        if (!launch) return;
-        for (const Touch& touch : launch->footprint->touches) {
-            if (touch.buffer && is_chosen(touch)) chosen_in_kernel.insert(*touch.buffer);
-        }
+        if (launch) exclude_roundabout(node, *launch->footprint, excluded);
     });
     for (const ir::Effect& effect : node.effects) {
-        if (effect.writes && (threads_talk || chosen_in_kernel.contains(effect.buffer))) excluded.insert(effect.buffer);
+        if (effect.writes && threads_talk) excluded.insert(effect.buffer);
     }
     for (const Hole& hole : wrapper.code.holes) {
         if (hole.kind != Hole::Kind::buffer_table) continue;

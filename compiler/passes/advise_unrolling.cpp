@@ -62,6 +62,20 @@ bool has_fixed_integers(const Graph& graph, const Launch& launch) {
     });
 }
 
+/// Those of the producers that the node works out in its loads.
+Wide recomputed_instructions(const Graph& graph, const Node& node) {
+    Wide instructions = 0;
+    for_each_within(node, [&](const Node& inner) {
+        const auto* recomputation = std::get_if<Recomputation>(&inner.work);
+        for (size_t part = 0; recomputation && part + 1 < recomputation->parts.size(); ++part) {
+            for_each_launch(recomputation->parts[part], [&](const Launch& launch) {
+                instructions += graph.kernels[launch.kernel].summary->instructions;
+            });
+        }
+    });
+    return instructions;
+}
+
 /// Unrolling a loop repeats what unrolling added to the loops inside it. Inner ones gain more, so they come first.
 void limit_nests(const KernelRef& kernel, std::map<Place, Demand>& demands) {
     std::map<uint32_t, Wide> added_at_depth;
@@ -82,13 +96,14 @@ void advise_unrolling(Graph& graph) {
             if (!is_kernel(node)) continue;
             const Wide threads = threads_started(graph, node);
             const bool has_few_threads = threads <= enough_threads(graph);
+            const Wide recomputed = recomputed_instructions(graph, node);
             for_each_launch(node, [&](const Launch& launch) {
                 const KernelRef& kernel = graph.kernels[launch.kernel];
                 for (size_t i = 0; i < kernel.summary->loops.size(); ++i) {
                     const kernels::Loop& loop = kernel.summary->loops[i];
                     Demand& demand = demands[place_of(kernel, loop)];
                     demand.trips = std::max(demand.trips, launch.footprint->trips[i]);
-                    demand.instructions = std::max<Wide>(demand.instructions, loop.instructions);
+                    demand.instructions = std::max<Wide>(demand.instructions, loop.instructions + recomputed);
                     // Blocks that wait for each other can't spare the registers.
                     demand.is_worth_deepening &= loop.is_worth_deepening && !kernel.summary->talks_across_blocks;
                     if (std::holds_alternative<Tiling>(node.work) &&

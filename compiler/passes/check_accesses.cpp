@@ -101,7 +101,8 @@ private:
                                           ? launch.arguments[from[0].argument].range
                                           : SourceRange{};
 
-            if (access.writes && touch.is_only_target && (buffer.read_only || is_through_input(launch, access))) {
+            if (access.writes && touch.is_only_target && !graph_.kernels[launch.kernel].summary->has_hidden_calls &&
+                (buffer.read_only || is_through_input(launch, access))) {
                 report(node, range, *touch.buffer,
                        fmt::format("'{}' writes to '{}', which is an input{}", node.origin.name, buffer.name,
                                    buffer.read_only ? "" : " of this graph"),

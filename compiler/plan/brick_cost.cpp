@@ -30,6 +30,11 @@ BrickCost::BrickCost(const Graph& graph, const Launch& launch, const analysis::T
     for (size_t i = 0; i < digits.size(); ++i)
         extents_[i] = std::max<Wide>(1, graph.exprs.range(digits[i].extent).high - digits[i].first);
 
+    const auto is_x = [](const Domain::Digit& digit) {
+        return digit.axis == 0 && digit.kind != Domain::Digit::Kind::block;
+    };
+    own_x_ = std::ranges::find_if(digits, is_x) - digits.begin();
+
     const kernels::Summary& summary = *graph.kernels[launch.kernel].summary;
     instructions_ = summary.instructions;
     std::map<int64_t, Use> inside{{kernels::Loop::none, {}}};
@@ -72,8 +77,8 @@ double BrickCost::pieces_reached(size_t touch, const PerDigit& threads, const Pe
     Wide together = 1;
     std::array<std::pair<Wide, Wide>, 3> moves;
     for (size_t digit = 0; digit < moves.size(); ++digit) {
-        // An index that is loaded or computed is taken to keep neighbours in a row together.
-        const Wide step = box_.steps[touch][digit].value_or(digit == 0 ? size : unit);
+        // An index that is loaded or computed is taken to keep the launch's own neighbours together.
+        const Wide step = box_.steps[touch][digit].value_or(digit == own_x_ ? size : unit);
         if (step == size) together = spacing[digit];
         moves[digit] = {step * spacing[digit], std::min(threads[digit], ceil_div(extents_[digit], spacing[digit]))};
     }

@@ -43,6 +43,7 @@ private:
     const ir::Graph& graph_;
     const analysis::ThreadBox& box_;
     PerDigit extents_{1, 1, 1};
+    size_t own_x_ = 0;         ///< The digit along which the launch's own warps lie.
     std::vector<Use> uses_;    ///< For each touch.
     double instructions_ = 0;  ///< Of each element, but for its accesses.
 };

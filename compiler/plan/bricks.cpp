@@ -165,6 +165,12 @@ bool updates_in_memory(const Graph& graph, const Sequence& sequence) {
 void reshape(Graph& graph, Node& node) {
     const Sequence* coarsened = thread_sequence(node);
     const Node& launch = coarsened ? coarsened->steps.nodes.front() : node;
+    // Tiny blocks that all fit on the GPU keep threads whose loops branch differently in different warps.
+    const Shape own_shape = shape_of(graph, launch);
+    const format::GpuDescription& gpu = graph.settings.gpu;
+    if (own_shape.threads() < 32 && footprint_of(launch).has_long_loops() &&
+        graph.exprs.range(block_count(graph, own_shape)).high <= gpu.multiprocessors * gpu.blocks_per_multiprocessor)
+        return;
     const std::optional<ThreadBox> box = box_of(graph, launch);
     if (!box) return;
     const BrickCost cost(graph, std::get<Launch>(launch.work), *box);

@@ -235,22 +235,28 @@ void plan_threads(Graph& graph) {
 }
 
 void coarsen(Graph& graph) {
-    const auto most_each = [&](Expr count) {
-        return std::max<Wide>(1, graph.exprs.range(count).high / enough_threads(graph));
+    const auto most_each = [&](const Node& node) {
+        // Much arithmetic hides its own latency only behind other warps.
+        constexpr uint32_t much_arithmetic = 256;
+        uint32_t instructions = 0;
+        for_each_launch(
+            node, [&](const Launch& launch) { instructions += graph.kernels[launch.kernel].summary->instructions; });
+        const int64_t threads = instructions >= much_arithmetic ? full_wave(graph) : enough_threads(graph);
+        return std::max<Wide>(1, graph.exprs.range(element_count(node)).high / threads);
     };
     const auto is_light_step = [&](const Node& step) { return is_light(graph, step); };
     for_each_body(graph.body, [&](Body& body) {
         for (Node& node : body.nodes) {
             // A launch with its own tiles of threads may need them for its locality.
             const Domain* domain = domain_of(node);
-            if (domain && graph.exprs.known(domain->count) != Known::device && most_each(domain->count) >= 4 &&
+            if (domain && graph.exprs.known(domain->count) != Known::device && most_each(node) >= 4 &&
                 is_light(graph, node) &&
                 (domain->digits.size() == 1 || std::ranges::none_of(footprint_of(node).touches, scatters)))
                 run_by_element(graph, node);
             Sequence* sequence = thread_sequence(node);
             if (!sequence || sequence->elements.most_blocks != 0) continue;
             if (std::ranges::all_of(sequence->steps.nodes, is_light_step))
-                give_more_elements(graph, node, most_each(sequence->elements.count));
+                give_more_elements(graph, node, most_each(node));
             spread(graph, sequence->shape, threads_started(graph, node), needs_spreading(graph, node) ? 32 : 64);
             if (sequence->elements.rounds > 1) ++graph.statistics["kernels given more work per thread"];
             if (sequence->elements.pitch != 0) ++graph.statistics["kernels run in strips"];

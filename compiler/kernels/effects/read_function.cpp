@@ -59,6 +59,7 @@ public:
         : function_(function), layout_(function.getDataLayout()), terms_(function, names, summary_) {}
 
     Summary read() && {
+        summary_.has_hidden_calls = has_hidden_control_flow(function_);
         for (const llvm::BasicBlock* block : llvm::ReversePostOrderTraversal<const llvm::Function*>(&function_)) {
             for (const Instruction& instruction : *block) read(instruction);
         }
@@ -350,6 +351,8 @@ private:
         access.alignment = alignment_of(at);
         note_objects(pointer, access.alignment);
         access.provenance = terms_.provenance(pointer);
+        access.provenance.is_roundabout |=
+            summary_.has_hidden_calls || function_.hasFnAttribute(passes_pointer_to_real_call);
         if (!access.provenance.is_visible()) return false;
         access.address = terms_.term(pointer);
         if (isa<llvm::LoadInst, llvm::StoreInst>(at)) {
@@ -420,7 +423,7 @@ private:
         does_more |= has_effects && !only_accumulates(result);
         const auto* test = dyn_cast<llvm::BranchInst>(loop.getHeader()->getTerminator());
         result.can_run_in_lockstep = loop.isOutermost() && loop.getExitingBlock() == loop.getHeader() && test &&
-                                     !terms_.is_irreducible() &&
+                                     !terms_.is_irreducible() && !has_local_memory_ &&
                                      inputs_of(summary_, terms_.term(test->getCondition())).is_same_for_all_threads();
         result.is_worth_deepening = loads && !does_more && !ends_by_data(loop, terms_);
         if (loop.getParentLoop()) result.parent = loop.getParentLoop()->getHeader()->getNumber();

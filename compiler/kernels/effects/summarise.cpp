@@ -215,6 +215,9 @@ void uncover(llvm::Function& probe) {
 
 void simplify(llvm::Module& module) {
     // Only passes that leave arithmetic and loops as the user wrote them, which is how they are easiest to read.
+    for (llvm::Function& function : module) {
+        if (function.getName().starts_with("cgc_probe_")) mark_real_calls(function);
+    }
     prepare_for_inlining(module);
     run_passes(module, "function(sroa),always-inline,globaldce,function(sroa)");
     mark_lone_counters(module);

@@ -78,6 +78,8 @@ struct Provenance {
     std::vector<std::string> variables;  ///< As in `DeviceVariable::name` if the graph names it, else mangled.
     bool is_unknown = false;
     bool may_be_private = false;
+    /// It may come through more than additions: a choice, a loop, an integer, memory, or a call that isn't inlined.
+    bool is_roundabout = false;
 
     bool is_visible() const { return is_unknown || !arguments.empty() || !variables.empty(); }
 };
@@ -192,6 +194,7 @@ struct Summary {
     bool reads_real_block = false;
     bool prints = false;
     bool synchronises_grid = false;
+    bool has_hidden_calls = false;  ///< Recursive or chosen ones, whose accesses it may never make.
     bool has_unknown_code = false;  ///< May do anything, even exit.
     /// How the copy that was read differs from the kernel, other than by having its own statics; or "".
     std::string difference;

@@ -1,6 +1,7 @@
 #include "compiler/kernels/import/lockstep.hpp"
 
 #include <clang/AST/DeclTemplate.h>
+#include <clang/AST/DynamicRecursiveASTVisitor.h>
 #include <clang/AST/ExprCXX.h>
 #include <clang/AST/StmtCXX.h>
 
@@ -38,19 +39,19 @@ void add_loops(Outline& outline, const Session& session, const clang::Stmt* stat
     for (const clang::Stmt* inner : statement->children()) add_loops(outline, session, inner);
 }
 
-/// Whether the statement declares something that doesn't mean the same once a closure has captured it.
-bool defies_capture(const clang::Stmt* statement) {
-    if (const auto* declarations = llvm::dyn_cast_or_null<clang::DeclStmt>(statement)) {
-        return llvm::any_of(declarations->decls(), [](const clang::Decl* declaration) {
-            const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
-            // An anonymous union is a variable with no name.
-            return variable && !variable->isStaticLocal() &&
-                   (!variable->getIdentifier() ||
-                    (variable->isConstexpr() && !variable->getType()->isArithmeticType()));
-        });
+/// Whether a kernel's body would mean something else in a template, where its own types are dependent, or with a
+/// closure round its loop, to which a constexpr array is no constant.
+class ObstacleFinder : public clang::ConstDynamicRecursiveASTVisitor {
+public:
+    bool finds_any(const clang::Stmt* body) { return !TraverseStmt(body); }
+
+private:
+    bool VisitTagDecl(const clang::TagDecl*) override { return false; }
+    bool VisitLambdaExpr(const clang::LambdaExpr*) override { return false; }
+    bool VisitVarDecl(const clang::VarDecl* variable) override {
+        return variable->isStaticLocal() || !variable->isConstexpr() || variable->getType()->isArithmeticType();
     }
-    return statement && llvm::any_of(statement->children(), defies_capture);
-}
+};
 
 /// Another name has no earlier declaration, no friends and no template to specialise.
 bool can_be_renamed(const Outline& outline, const Chunk& chunk) {
@@ -73,7 +74,7 @@ void find_lockstep_loops(Outline& outline, const Session& session, const clang::
     // The copy's own `auto` parameter would take the place of the kernel's among the template's.
     const clang::FunctionTemplateDecl* pattern = kernel.getDescribedFunctionTemplate();
     if (kernel.doesThisDeclarationHaveABody() && !(pattern && pattern->isAbbreviated()) &&
-        !defies_capture(kernel.getBody()))
+        !ObstacleFinder().finds_any(kernel.getBody()))
         add_loops(outline, session, kernel.getBody());
 }
 
