@@ -1,7 +1,6 @@
 #include "compiler/emit/wrapper.hpp"
 
 #include "compiler/emit/plans.hpp"
-#include "compiler/ir/order.hpp"
 #include "compiler/ir/walk.hpp"
 
 namespace cgc::emit {
@@ -15,61 +14,33 @@ bool waits(const Node& node) {
            (std::holds_alternative<Tiling>(node.work) && node.always_starts);
 }
 
-/// Whether one thread of a sequence may see in memory what another has written.
-bool passes_through_memory(const Sequence& sequence) {
-    if (sequence.scope == Scope::thread || sequence.scope == Scope::brick) return false;
-    History history;
-    uint32_t position = 0;
-    const auto conflicts = [&](const Node& step) { return !history.add(position++, step.effects).empty(); };
-    return sequence.is_resident || !std::ranges::all_of(sequence.storage, &Storage::is_private) ||
-           std::ranges::any_of(sequence.steps.nodes, conflicts);
-}
-
-/// NVRTC loses track of a `__restrict__` pointer that goes through a choice or the like. It then takes `(c ? p : q)[i]`
-/// not to alias `p[i]`, nor `q[i]`. So none of the buffers that such an access may reach can say so, if one may change.
-void exclude_roundabout(const Node& node, const Footprint& footprint, boost::container::flat_set<BufferId>& excluded) {
-    std::map<const kernels::Access*, std::vector<BufferId>> targets;
-    for (const Touch& touch : footprint.touches) {
-        if (touch.buffer && (!touch.is_only_target || touch.access->provenance.is_roundabout))
-            targets[touch.access].push_back(*touch.buffer);
-    }
-    for (const auto& [access, buffers] : targets) {
-        const kernels::Provenance& from = access->provenance;
-        const auto changes = [&](const Effect& effect) {
-            return effect.writes && std::ranges::count(buffers, effect.buffer) != 0;
-        };
-        // Even where the launch decides a choice, NVRTC may not see that.
-        const bool has_other_targets =
-            from.may_be_private || from.arguments.size() + from.variables.size() > buffers.size();
-        if (has_other_targets || std::ranges::any_of(node.effects, changes))
-            excluded.insert(buffers.begin(), buffers.end());
-    }
-}
-
-/// Distinct buffers never overlap while one is written, so a hole can be __restrict__ if it is the only way in. That
-/// lets loads bypass the memory model, so not where another thread may write the buffer while this kernel runs.
-/// Only a kernel's own parameters say so: NVRTC takes an inlined function's not to alias some pointers made from them.
+/// Distinct buffers never overlap while one is written, so an input's hole can be __restrict__, which parts its loads
+/// from every store. They then bypass the memory model, so nothing may change it while this kernel runs.
+///
+/// NVRTC loses track of such a pointer in a choice, a loop, an integer or a call: it takes `(c ? p : p + 1)[i]` not to
+/// alias `p[i]`. So no output says so, nor an input that a kernel may choose instead of something else.
 void restrict_buffers(const Graph& graph, const Pointers& pointers, const Node& node, Wrapper& wrapper) {
     Targets loose;
     for (const Expr value : wrapper.code.loose_values) loose.merge(pointers.addresses_in(value));
     for (const Expr pointer : wrapper.code.loose_pointers) loose.merge(pointers.targets(pointer));
-    bool is_sound = !loose.is_unknown, threads_talk = false;
+    bool is_sound = !loose.is_unknown;
     auto& excluded = loose.buffers;
     for_each_within(node, [&](const Node& inner) {
-        const auto* launch = std::get_if<Launch>(&inner.work);
-        const auto* sequence = std::get_if<Sequence>(&inner.work);
-        is_sound &= !launch || !launch->footprint->loses_track();
-        threads_talk |= (sequence && passes_through_memory(*sequence)) ||
-                        (launch && !graph.kernels[launch->kernel].summary->why_collective.empty());
-        if (sequence && sequence->partials) excluded.insert(*sequence->partials);
-        if (sequence && sequence->arrivals) excluded.insert(*sequence->arrivals);
         if (const auto* tiling = std::get_if<Tiling>(&inner.work)) {
             for (const auto& [source, destination] : tiling->homes) excluded.insert({source, destination});
         }
-        if (launch) exclude_roundabout(node, *launch->footprint, excluded);
+        const auto* launch = std::get_if<Launch>(&inner.work);
+        if (!launch) return;
+        is_sound &= !launch->footprint->loses_track();
+        for (const Touch& touch : launch->footprint->touches) {
+            // Even where the launch decides the choice, NVRTC may not see that.
+            const kernels::Provenance& from = touch.access->provenance;
+            const bool is_chosen = !touch.is_only_target || from.arguments.size() + from.variables.size() > 1;
+            if (touch.buffer && is_chosen) excluded.insert(*touch.buffer);
+        }
     });
     for (const ir::Effect& effect : node.effects) {
-        if (effect.writes && threads_talk) excluded.insert(effect.buffer);
+        if (effect.writes) excluded.insert(effect.buffer);
     }
     for (const Hole& hole : wrapper.code.holes) {
         if (hole.kind != Hole::Kind::buffer_table) continue;

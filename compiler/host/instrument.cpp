@@ -4,7 +4,6 @@
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/Module.h>
 
-#include "compiler/host/restricted_values.hpp"
 #include "compiler/host/retarget.hpp"
 #include "compiler/host/services.hpp"
 #include "compiler/kernels/library_files.hpp"
@@ -141,14 +140,12 @@ void instrument(llvm::Module& module, bool checked) {
     for (llvm::Function& function : module) {
         std::vector<Instruction*> original;
         for (Instruction& instruction : llvm::instructions(function)) original.push_back(&instruction);
-        const llvm::DenseSet<const Value*> restricted = restricted_values(function);
         for (Instruction* instruction : original) {
             if (checked) check_comparison(*instruction);
             if (!instruction->mayReadOrWriteMemory() || is_internal(*instruction)) continue;
             Builder b(instruction);
             if (checked && llvm::isa<llvm::FenceInst>(instruction)) call_machine(b, "fence", {});
             for (Access& access : accesses_of(b, *instruction)) {
-                if (!restricted.empty() && !restricted.contains(access.address)) access.flags |= cpu::unrestricted;
                 if (releases(*instruction)) access.flags |= cpu::releasing;
                 if (is_speculative(*instruction)) access.flags |= cpu::speculative;
                 if (checked) check(b, access);

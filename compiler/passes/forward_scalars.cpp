@@ -4,6 +4,7 @@
 #include "compiler/ir/plan.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
+#include "compiler/plan/cost.hpp"
 #include "compiler/plan/search.hpp"
 
 namespace cgc::passes {
@@ -15,12 +16,6 @@ constexpr size_t nodes_looked_at = 32;
 constexpr uint32_t most_operations = 16;
 /// An operation may be a division, and some GPUs are far slower on doubles.
 constexpr double instructions_a_float = 8, instructions_a_double = 64;
-
-/// Whether every thread of a kernel can read the buffer about as cheaply as one.
-bool is_cached(const Graph& graph, const Buffer& buffer) {
-    if (buffer.kind == BufferKind::argument) return !graph.parameters[buffer.index].declaration.host;
-    return buffer.kind == BufferKind::slot || buffer.kind == BufferKind::temporary || buffer.kind == BufferKind::state;
-}
 
 class Forwarder {
 public:
@@ -60,7 +55,8 @@ private:
                              (exprs_.type(value) == ScalarType::f64 ? instructions_a_double : instructions_a_float);
         }
         for (const Effect& effect : node.effects) {
-            if (effect.writes != values_.contains(effect.buffer) || !is_cached(graph_, graph_.buffers[effect.buffer]))
+            if (effect.writes != values_.contains(effect.buffer) ||
+                !plan::is_cached(graph_, graph_.buffers[effect.buffer]))
                 return false;
             if (!effect.writes) reads_.push_back(effect);
         }

@@ -48,6 +48,11 @@ uint32_t bytes_in_flight(const Sequence& sequence) {
     return bytes;
 }
 
+bool is_cached(const Graph& graph, const Buffer& buffer) {
+    if (buffer.kind == BufferKind::argument) return !graph.parameters[buffer.index].declaration.host;
+    return buffer.kind == BufferKind::slot || buffer.kind == BufferKind::temporary || buffer.kind == BufferKind::state;
+}
+
 uint64_t bytes_moved(const Graph& graph, const Node& node) {
     uint64_t bytes = 0;
     for (const Effect& effect : node.effects) {

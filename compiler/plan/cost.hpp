@@ -32,6 +32,9 @@ bool needs_spreading(const ir::Graph& graph, const ir::Node& node);
 /// What one element of a thread sequence holds on its way from or to memory.
 uint32_t bytes_in_flight(const ir::Sequence& sequence);
 
+/// Whether every thread of a kernel can read the buffer about as cheaply as one.
+bool is_cached(const ir::Graph& graph, const ir::Buffer& buffer);
+
 uint64_t bytes_moved(const ir::Graph& graph, const ir::Node& node);
 
 /// The bytes that both nodes touch, in each buffer.

@@ -213,6 +213,7 @@ bool can_be_moved(Graph& graph, const Launch& launch, const Touch& touch) {
     // Where a tile's buffer seems to start may lie below address 0 of shared memory, and so compare as large.
     return touch.access->is_plain && touch.is_only_target && touch.access->alignment <= 16 &&
            !graph.kernels[launch.kernel].summary->orders_pointers &&
+           !graph.kernels[launch.kernel].summary->has_hidden_calls &&
            std::ranges::all_of(touch.access->provenance.arguments, [&](const kernels::ArgumentBytes& from) {
                return std::ranges::all_of(launch.arguments[from.argument].fields, [&](const Argument::Field& field) {
                    return field.offset != from.offset || graph.exprs.split(field.value);

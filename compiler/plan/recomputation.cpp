@@ -71,6 +71,11 @@ bool gains(Graph& graph, const Node& producer, const Node& reader, const std::ve
         // A grid-stride loop that was given a thread for each trip doesn't count.
         has_loops |= launch.footprint->trips.size() > (launch.footprint->domain->grid == launch.grid ? 0 : 1);
     });
+    const auto is_near = [&](const Effect& effect) {
+        const Buffer& buffer = graph.buffers[effect.buffer];
+        return is_cached(graph, buffer) || buffer.kind == BufferKind::variable || buffer.kind == BufferKind::token;
+    };
+    if (!std::ranges::all_of(producer.effects, is_near)) return false;
     const Demand demand = find_demand(graph, reader, arrays);
     if (has_loops || !loose_streams(graph, sequence).empty() || demand.copies * instructions > most_instructions)
         return false;

@@ -72,10 +72,10 @@ bool Checker::expect_aligned(ThreadId thread, SiteIndex site, uint64_t address, 
 }
 
 void Checker::expect_restricted(uint64_t address) {
-    for (Region& region : regions_) {
-        // What is only read may be reached in any number of ways.
-        region.is_restricted |= region.begin == address && std::ranges::any_of(region.effects, &format::Effect::writes);
-    }
+    // Buffers that share memory start at one address, and the kernel reads only its own.
+    const auto reads = [](const format::Effect& effect) { return !effect.writes; };
+    for (Region& region : regions_)
+        region.is_restricted |= region.begin == address && std::ranges::any_of(region.effects, reads);
 }
 
 }  // namespace cgc::cpu

@@ -250,8 +250,8 @@ bool Checker::access(ThreadId thread, const Access& access) {
         report(true, access.site, beyond_effects(*region, access.address, access.bytes, writes), thread);
         return false;
     }
-    if (region->is_restricted && (access.flags & unrestricted))
-        report_assumption(thread, access.site, fmt::format("only a __restrict__ pointer reaches '{}'", region->name));
+    if (region->is_restricted && writes)
+        report_assumption(thread, access.site, fmt::format("nothing writes '{}', which is __restrict__", region->name));
     if (!region->written.empty()) check_initialised(*region, thread, access);
     const bool only_read =
         region->is_buffer && std::none_of(region->effects.begin(), region->effects.end(),

@@ -57,13 +57,11 @@ enum class WarpOp : uint8_t {
     bit_xor,
 };
 enum class Space : uint8_t { global, shared, local, constant };
-/// `unrestricted`: the address certainly doesn't come from a `__restrict__` parameter of the kernel.
 enum AccessFlags : uint8_t {
     reading = 1,
     writing = 2,
     atomically = 4,
     releasing = 8,
-    unrestricted = 16,
     speculative = 32,  ///< A tile's load, of cells that the program may never read.
 };
 

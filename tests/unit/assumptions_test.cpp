@@ -69,14 +69,14 @@ TEST_CASE("a wide access needs the alignment that bind demands, whatever the arr
     CHECK_THAT(fault_in(image), ContainsSubstring("'x' must be aligned to 16 bytes, and not just 4"));
 }
 
-TEST_CASE("what a wrapper calls __restrict__ has no other way in", "[assumptions]") {
+TEST_CASE("what a wrapper calls __restrict__ isn't written", "[assumptions]") {
     format::Image image = checked(R"(
 cuda { struct View { int* p; }; }
 kernel k(View v, const int* a, int* y) { int i = threadIdx.x, old = a[i]; v.p[i] += 1; y[i] = a[i] - old; }
 graph g(inout int a[32], inout int b[32], in int pick[1], out int y[32]) { k<<<1, 32>>>(View{pick[0] ? b : a}, a, y); })");
     CHECK(fault_in(image).empty());
     rewrite(image, R"((char\* (cgc_a_\d+)[,)].*\{\n))", "$1 cgc_expect_restricted($2);\n");
-    CHECK_THAT(fault_in(image), ContainsSubstring("only a __restrict__ pointer reaches 'a'"));
+    CHECK_THAT(fault_in(image), ContainsSubstring("nothing writes 'a', which is __restrict__"));
 }
 
 TEST_CASE("buffers that share memory aren't told apart", "[assumptions]") {

@@ -139,25 +139,6 @@ OpaqueEffects effects_of_recursion(const llvm::Function& callee) {
     return reader.read(callee) ? reader.effects : OpaqueEffects{.is_unknown = true};
 }
 
-void mark_real_calls(llvm::Function& probe) {
-    llvm::SmallSetVector<const llvm::Function*, 16> reached;
-    reached.insert(&probe);
-    for (size_t next = 0; next < reached.size(); ++next) {
-        const llvm::Function& function = *reached[next];
-        const auto may_hold_pointer = [](const llvm::Argument& parameter) {
-            return parameter.getType()->isPointerTy() || parameter.getType()->isAggregateType();
-        };
-        if (next != 0 && function.hasFnAttribute(llvm::Attribute::NoInline) &&
-            llvm::any_of(function.args(), may_hold_pointer))
-            return probe.addFnAttr(passes_pointer_to_real_call);
-        for (const llvm::Instruction& instruction : llvm::instructions(function)) {
-            const auto* call = dyn_cast<llvm::CallInst>(&instruction);
-            const llvm::Function* callee = call ? call->getCalledFunction() : nullptr;
-            if (callee && !callee->isDeclaration()) reached.insert(callee);
-        }
-    }
-}
-
 bool has_hidden_control_flow(const llvm::Function& caller) {
     return caller.hasFnAttribute(chooses_callee) ||
            llvm::any_of(llvm::instructions(caller), [](const llvm::Instruction& instruction) {

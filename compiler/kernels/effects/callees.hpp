@@ -9,12 +9,6 @@ class Function;
 
 namespace cgc::kernels {
 
-/// An attribute of a probe that reaches a `__noinline__` function with a pointer among its parameters.
-inline constexpr const char* passes_pointer_to_real_call = "cgc.passes_pointer_to_real_call";
-
-/// Sets that, before anything is inlined.
-void mark_real_calls(llvm::Function& probe);
-
 /// Whether the function calls through a pointer, or calls a function that could be inlined.
 bool has_calls_left(const llvm::Function& caller);
 

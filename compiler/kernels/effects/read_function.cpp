@@ -351,8 +351,6 @@ private:
         access.alignment = alignment_of(at);
         note_objects(pointer, access.alignment);
         access.provenance = terms_.provenance(pointer);
-        access.provenance.is_roundabout |=
-            summary_.has_hidden_calls || function_.hasFnAttribute(passes_pointer_to_real_call);
         if (!access.provenance.is_visible()) return false;
         access.address = terms_.term(pointer);
         if (isa<llvm::LoadInst, llvm::StoreInst>(at)) {

@@ -10,6 +10,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/xxhash.h>
+#include <llvm/Transforms/Utils/Local.h>
 
 #include <cgc/error.hpp>
 
@@ -215,9 +216,6 @@ void uncover(llvm::Function& probe) {
 
 void simplify(llvm::Module& module) {
     // Only passes that leave arithmetic and loops as the user wrote them, which is how they are easiest to read.
-    for (llvm::Function& function : module) {
-        if (function.getName().starts_with("cgc_probe_")) mark_real_calls(function);
-    }
     prepare_for_inlining(module);
     run_passes(module, "function(sroa),always-inline,globaldce,function(sroa)");
     mark_lone_counters(module);
@@ -227,6 +225,8 @@ void simplify(llvm::Module& module) {
     run_passes(module, tidying);
     for (llvm::Function& function : module) {
         if (function.getName().starts_with("cgc_probe_")) uncover(function);
+        // The dominator tree has no place for them.
+        if (!function.isDeclaration()) llvm::removeUnreachableBlocks(function);
     }
     run_passes(module, "function(loop-simplify,lcssa)");
     while (!pin.use_empty()) llvm::cast<llvm::Instruction>(pin.user_back())->eraseFromParent();

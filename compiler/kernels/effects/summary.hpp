@@ -78,8 +78,6 @@ struct Provenance {
     std::vector<std::string> variables;  ///< As in `DeviceVariable::name` if the graph names it, else mangled.
     bool is_unknown = false;
     bool may_be_private = false;
-    /// It may come through more than additions: a choice, a loop, an integer, memory, or a call that isn't inlined.
-    bool is_roundabout = false;
 
     bool is_visible() const { return is_unknown || !arguments.empty() || !variables.empty(); }
 };

@@ -447,7 +447,6 @@ Provenance TermBuilder::provenance(const llvm::Value* pointer) const {
         const llvm::Value* value = pending.pop_back_val();
         if (!seen.insert(value).second) continue;
         const auto* load = dyn_cast<llvm::LoadInst>(value);
-        result.is_roundabout |= isa<llvm::SelectInst, llvm::PHINode, llvm::IntToPtrInst>(value);
         if (is_in_shared_memory(*value) || isa<llvm::AllocaInst>(value) || as_marker(value, argument_marker)) {
             has_root = result.may_be_private = true;
         } else if (const auto* variable = dyn_cast<llvm::GlobalVariable>(value)) {
@@ -473,7 +472,6 @@ Provenance TermBuilder::provenance(const llvm::Value* pointer) const {
         } else if (const auto bytes = load ? argument_at(load->getPointerOperand(), bits_of(load) / 8) : std::nullopt) {
             add_argument(*bytes);
         } else if (const std::optional<KeptPointers> kept = load ? kept_pointers(*load) : std::nullopt) {
-            result.is_roundabout = true;
             llvm::append_range(pending, kept->values);
             std::ranges::for_each(kept->arguments, add_argument);
         } else if (is_outside_the_graph(*value)) {

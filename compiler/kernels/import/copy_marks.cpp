@@ -144,6 +144,9 @@ private:
     void mark_site(const clang::Expr& element, const clang::Expr& pointer, clang::SourceLocation symbol) {
         // A site is a reference, which would promise that `&p[0]` isn't null, and that `&p[n]` can be read.
         if (addressed_.contains(&element)) return;
+        // In a real call, where it leads wouldn't be a constant.
+        if (function_ && function_->hasAttr<clang::NoInlineAttr>() && !function_->hasAttr<clang::CUDAGlobalAttr>())
+            return;
         const clang::QualType type = element.getType();
         if (!function_ || !pointer.getType()->isPointerType() || isa<clang::CXXThisExpr>(pointer) ||
             element.containsErrors() || type->isArrayType() || type->isFunctionType() ||
