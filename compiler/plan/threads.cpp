@@ -212,6 +212,8 @@ void give_more_elements(const Graph& graph, Node& node, Wide most_each) {
         if (std::ranges::any_of(streams, [](const Touch* touch) { return scatters(*touch); })) elements.rounds = 8;
     }
     while (elements.width > most_each) elements.width /= 2;
+    // So few blocks start in no time, and more threads hide each other's latency better.
+    if (graph.exprs.range(elements.count).high < 2 * full_wave(graph)) elements.rounds = 1;
     const auto is_half_empty = [&] {
         return 2 * occupancy(graph, registers_needed(graph, node)) < graph.settings.gpu.threads_per_multiprocessor;
     };
@@ -236,20 +238,14 @@ void plan_threads(Graph& graph) {
 
 void coarsen(Graph& graph) {
     const auto most_each = [&](const Node& node) {
-        // Much arithmetic hides its own latency only behind other warps.
-        constexpr uint32_t much_arithmetic = 256;
-        uint32_t instructions = 0;
-        for_each_launch(
-            node, [&](const Launch& launch) { instructions += graph.kernels[launch.kernel].summary->instructions; });
-        const int64_t threads = instructions >= much_arithmetic ? full_wave(graph) : enough_threads(graph);
-        return std::max<Wide>(1, graph.exprs.range(element_count(node)).high / threads);
+        return std::max<Wide>(1, graph.exprs.range(element_count(node)).high / enough_threads(graph));
     };
     const auto is_light_step = [&](const Node& step) { return is_light(graph, step); };
     for_each_body(graph.body, [&](Body& body) {
         for (Node& node : body.nodes) {
             // A launch with its own tiles of threads may need them for its locality.
             const Domain* domain = domain_of(node);
-            if (domain && graph.exprs.known(domain->count) != Known::device && most_each(node) >= 4 &&
+            if (domain && graph.exprs.known(domain->count) != Known::device && most_each(node) >= 8 &&
                 is_light(graph, node) &&
                 (domain->digits.size() == 1 || std::ranges::none_of(footprint_of(node).touches, scatters)))
                 run_by_element(graph, node);
