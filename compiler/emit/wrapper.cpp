@@ -33,10 +33,14 @@ void restrict_buffers(const Graph& graph, const Pointers& pointers, const Node& 
         if (!launch) return;
         is_sound &= !launch->footprint->loses_track();
         for (const Touch& touch : launch->footprint->touches) {
-            // Even where the launch decides the choice, NVRTC may not see that.
             const kernels::Provenance& from = touch.access->provenance;
-            const bool is_chosen = !touch.is_only_target || from.arguments.size() + from.variables.size() > 1;
-            if (touch.buffer && is_chosen) excluded.insert(*touch.buffer);
+            if (touch.is_only_target && from.arguments.size() + from.variables.size() <= 1) continue;
+            // Even those that the launch rules out, and that so have no touch: NVRTC may not see that it does.
+            for (const kernels::ArgumentBytes& bytes : from.arguments) {
+                if (bytes.argument >= launch->arguments.size()) continue;  // A reduction's term.
+                for (const Argument::Field& field : launch->arguments[bytes.argument].fields)
+                    excluded.merge(pointers.addresses_in(field.value).buffers);
+            }
         }
     });
     for (const ir::Effect& effect : node.effects) {
