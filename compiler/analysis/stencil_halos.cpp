@@ -80,6 +80,7 @@ std::vector<TileHalo> find_halos(const Stencil& stencil, int64_t most_trips, boo
         const Side flows(stencil, axis, is_before ? 1 : -1);
         for (const int64_t edge : flows.edges()) {
             std::vector<int64_t> needed;
+            needed.reserve(stencil.fields.size());
             for (const Field& field : stencil.fields)
                 needed.push_back(field.is_read_later || !is_only_kernel ? edge : nowhere);
             for (size_t trip = 0; trip < halos.size(); ++trip) {

@@ -105,6 +105,7 @@ private:
         const Domain& own = *step.footprint->domain;
         const bool is_alike = has_same_digits(own, domain_);
         std::vector<std::string> digits;
+        digits.reserve(own.digits.size());
         for (const Domain::Digit& digit : own.digits) {
             digits.push_back(is_alike ? fmt::format("cgc_digit{}", digits.size())
                                       : fmt::format("(cgc_e / {}{})", weight(digit.weight),

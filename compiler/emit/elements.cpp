@@ -210,6 +210,7 @@ private:
         }
         code_.add_line(guards.empty() ? "{" : fmt::format("if ({}) {{", fmt::join(guards, " && ")));
         std::vector<std::string> digits;
+        digits.reserve(domain.digits.size());
         for (const Domain::Digit& digit : domain.digits) digits.push_back(digit_value(digit, is_wide));
         Context context;
         write_indices(code_, step, digits, is_wide && digits.size() > 1, context);

@@ -105,7 +105,7 @@ private:
     std::string place(uint32_t field, std::array<std::string, 3> offsets, const std::string& byte,
                       bool is_shared) const {
         const bool streams = tiling_.shape.stream != 0, is_pocketed = run_.pocketed.contains(field);
-        const std::string pocket = fmt::format("cgc_pocket{} + {}", field, byte);
+        std::string pocket = fmt::format("cgc_pocket{} + {}", field, byte);
         if (is_pocketed && std::ranges::count(offsets, "0") == axis_count) return pocket;
         const std::string is_own = fmt::format("({}) == 0", fmt::join(offsets, " | "));
         for (int axis = 0; axis < stencil_.rank && run_.clamps; ++axis) {

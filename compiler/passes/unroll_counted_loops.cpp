@@ -20,6 +20,8 @@ constexpr size_t most_trips = 128, most_launches = 512, longest_cycle = 6, most_
 /// Each unrolled loop has this many times the trips of the next.
 constexpr size_t ratio = 8;
 constexpr uint32_t most_operations = 2048;
+/// NVRTC takes time that is exponential in the length of some chains of integer arithmetic, such as `s = s / 2 + 1`.
+constexpr uint32_t longest_integer_chain = 16;
 
 /// What loads of slots, and addresses, stand for.
 using Values = std::map<Expr, Expr>;
@@ -39,6 +41,15 @@ Expr substitute(ExprPool& exprs, Expr value, const Values& values) {
         node.operands = {inner.operands[0], exprs.binary(Op::add, inner.operands[1], node.operands[1])};
     return is_offset ? exprs.offset(node.operands[0], exprs.convert(node.operands[1], ScalarType::i64))
                      : exprs.rebuild(node);
+}
+
+uint32_t integer_chain(const ExprPool& exprs, Expr value) {
+    if (exprs.known(value) != Known::device) return 0;
+    const ExprNode node = exprs[value];
+    uint32_t longest = 0;
+    for (int i = 0; i < format::operand_count(node.op, node.index); ++i)
+        longest = std::max(longest, integer_chain(exprs, node.operands[i]));
+    return longest + (!format::is_floating(node.type) && node.type != ScalarType::boolean);
 }
 
 class LoopUnroller {
@@ -175,7 +186,8 @@ private:
 
     Expr bounded(Expr value, const Values& values) {
         const Expr result = is_too_complex_ ? value : substitute(exprs_, value, values);
-        is_too_complex_ |= exprs_.device_size(result) > most_operations;
+        is_too_complex_ = is_too_complex_ || exprs_.device_size(result) > most_operations ||
+                          integer_chain(exprs_, result) > longest_integer_chain;
         return result;
     }
 
