@@ -28,6 +28,22 @@ constexpr size_t most_storage = 1024;
 /// Of the 48 KiB that any kernel may have, this leaves room for reductions.
 constexpr uint64_t most_shared_bytes = 40 << 10;
 
+/// NVRTC unrolls a loop of middling length in full, and is slow over the result if that has many stores.
+size_t unrolled_stores(const kernels::Summary& summary, const Footprint& footprint) {
+    constexpr Wide most_trips_unrolled = 256;
+    size_t instructions = 0;
+    for (size_t i = 0; i < summary.loops.size(); ++i) {
+        const auto stores = [&](const kernels::Access& access) {
+            return access.writes && access.loop == summary.loops[i].number;
+        };
+        const Wide trips = footprint.trips[i];
+        if (trips > Footprint::short_loop && trips <= most_trips_unrolled &&
+            std::ranges::count_if(summary.accesses, stores) > 1)
+            instructions += static_cast<size_t>(trips) * summary.loops[i].instructions / 2;
+    }
+    return instructions;
+}
+
 }  // namespace
 
 Obstacle too_large() {
@@ -53,7 +69,7 @@ void Size::add(const Graph& graph, const Node& node) {
             variation_ = launch->variation;
         launches_ += 1;
         words_ += 8;
-        instructions_ += kernel.summary->instructions;
+        instructions_ += kernel.summary->instructions + unrolled_stores(*kernel.summary, *launch->footprint);
     });
 }
 
