@@ -97,6 +97,7 @@ private:
     std::string why_shape_is_fixed() const {
         const Kernel& kernel = *graph_.kernels[binding_.launch.kernel].kernel;
         if (binding_.launch.reduction) return "";
+        if (binding_.launch.stand_ins) return "has a grid that is known only on the device";
         if (!summary_.why_collective.empty()) return summary_.why_collective;
         if (summary_.reads_real_indices) return "reads its indices where they can't be replaced";
         if (summary_.prints) return "prints";

@@ -10,6 +10,15 @@ namespace {
 constexpr size_t node_limit = 100'000;
 /// Past this many operations, a device value is computed once instead of by each thread that uses it.
 constexpr uint32_t largest_inline_value = 48;
+constexpr int slots_seen_through = 3;
+/// What CUDA gives a kernel that hasn't opted in to more.
+constexpr int64_t usual_shared_bytes = 48 << 10;
+
+/// An integer that is known to be in `range`, in a form that shows it.
+Expr clamped(ir::ExprPool& exprs, Expr value, ir::Interval range) {
+    const auto limit = [&](ir::Wide end) { return exprs.integer(static_cast<int64_t>(end), exprs.type(value)); };
+    return exprs.binary(Op::min, exprs.binary(Op::max, value, limit(range.low)), limit(range.high));
+}
 
 [[noreturn]] void unroll(LoopPlan& loop, const Note& reason) {
     // If the plan has changed already, the value comes from an earlier run of the loop.
@@ -26,6 +35,11 @@ bool can_unroll(const LoopPlan* loop) { return loop && loop->mode != LoopPlan::M
 Builder::Builder() : position{&graph.body, 0, always} {}
 
 void Builder::emit(decltype(ir::Node::work) work, std::string name) {
+    if (auto* launch = std::get_if<ir::Launch>(&work)) {
+        for (Expr& blocks : launch->grid) {
+            if (!is_stable(blocks)) blocks = stabilise_count(blocks);
+        }
+    }
     if (++node_count_ > node_limit)
         throw LimitReached{{origin.range, "the graph has more than the limit of 100,000 nodes"}};
     position.region->nodes.push_back({std::move(work), origin});
@@ -142,6 +156,7 @@ Expr Builder::stabilise(Expr value, ir::Assign& assign) {
     if (const std::optional<ir::BufferOffset> place = exprs.split(value))
         return exprs.offset(exprs.address(place->buffer), stabilise(place->offset, assign));
     const Expr slot = add_slot(exprs.type(value), {.sources = {value}});
+    facts_.back().held = value;
     assign.stores.push_back({slot, value});
     return exprs.load(slot, exprs.type(value));
 }
@@ -150,6 +165,43 @@ void Builder::stabilise(std::span<Expr> values) {
     ir::Assign assign;
     for (Expr& value : values) value = stabilise(value, assign);
     if (!assign.stores.empty()) emit(std::move(assign), "assign");
+}
+
+Expr Builder::with_bounds(Expr value, int depth) {
+    if (exprs.known(value) != Known::device || exprs.device_size(value) > 2 * largest_inline_value) return value;
+    ir::ExprNode node = exprs[value];
+    if (node.op == Op::load) {
+        const Expr pointer = node.operands[0];
+        const std::optional<Expr> held = is_slot(pointer) ? facts_[exprs[pointer].index].held : std::nullopt;
+        if (!held || depth == 0 || format::is_floating(node.type) || node.type == ScalarType::boolean) return value;
+        return clamped(exprs, value, exprs.range(with_bounds(*held, depth - 1)));
+    }
+    for (int i = 0; i < format::operand_count(node.op, node.index); ++i)
+        node.operands[i] = with_bounds(node.operands[i], depth);
+    return exprs.rebuild(node);
+}
+
+Expr Builder::stabilise_count(Expr count) {
+    if (exprs.known(count) != Known::device) return count;
+    const ir::Interval range = exprs.range(with_bounds(count, slots_seen_through));
+    stabilise({&count, 1});
+    return clamped(exprs, count, range);
+}
+
+void Builder::reserve_shared_memory(ir::Launch& launch, Expr bytes, int64_t most, SourceRange range) {
+    try_unrolling_for(bytes, {range, "a loop is unrolled because the size of shared memory depends on it"});
+    bytes = stabilise_count(bytes);
+    const std::optional<int64_t> fixed = exprs.as_integer(bytes);
+    const ir::Wide high = exprs.range(bytes).high;
+    const int64_t bound = high <= most ? std::max<int64_t>(0, static_cast<int64_t>(high)) : usual_shared_bytes;
+    const Expr fits = exprs.logical_and(exprs.binary(Op::less_equal, exprs.integer(0), bytes),
+                                        exprs.binary(Op::less_equal, bytes, exprs.integer(bound)));
+    require(fits, range, [&] {
+        return fmt::format("this block may have 0 to {} bytes of shared memory{}", bound,
+                           high <= most ? "" : fmt::format("; for up to {}, bound the size with 'min'", most));
+    });
+    launch.shared_bytes = bound;
+    if (!fixed) launch.wanted_shared_bytes = exprs.known(bytes) == Known::device ? bytes : exprs.integer(bound);
 }
 
 void Builder::name_slots(std::span<const Expr> values, std::string_view name) {
@@ -278,6 +330,7 @@ Builder::Trace Builder::trace(Expr value) {
 }
 
 void Builder::try_unrolling_for(Expr value, const Note& reason) {
+    if (exprs.known(value) != Known::device) return;
     const Trace found = trace(value);
     if (found.unrollable && found.device_sources.empty()) unroll(*found.unrollable, reason);
 }

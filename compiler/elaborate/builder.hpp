@@ -95,6 +95,7 @@ public:
     /// A variable was moved to memory too late, so the graph is wrong. The attempt goes on only to find the others.
     bool has_late_spill = false;
 
+    /// A launch's grid may be any device value.
     void emit(decltype(ir::Node::work) work, std::string name);
     size_t node_count() const { return node_count_; }
     ir::Body new_region() { return {++last_region_}; }
@@ -119,6 +120,11 @@ public:
     /// A stable expression with the value that `value` has when `assign` runs.
     Expr stabilise(Expr value, ir::Assign& assign);
     void stabilise(std::span<Expr> values);
+    /// Like `stabilise`, for an i64 whose bounds matter: a load of a slot would seem to have none.
+    Expr stabilise_count(Expr count);
+    /// Gives a launch the i64 bytes of dynamic shared memory that it asks for, or if that isn't known at compile time,
+    /// a bound on them. `most` is what the architecture allows.
+    void reserve_shared_memory(ir::Launch& launch, Expr bytes, int64_t most, SourceRange range);
     /// Gives a variable's name to the slots that hold exactly its values and have no variable's name yet.
     void name_slots(std::span<const Expr> values, std::string_view name);
     /// Like `stabilise`, but what the launch decides of the condition stays known at launch.
@@ -156,6 +162,7 @@ private:
         Expr bytes;
         bool is_host = false;
         Provenance provenance;
+        std::optional<Expr> held;  ///< The one value that a slot is ever given.
     };
     struct Trace {
         std::vector<Note> device_sources, loops, parameters;
@@ -164,6 +171,8 @@ private:
 
     bool is_slot(Expr pointer) const;
     Trace trace(Expr value);
+    /// The same value, in a form that shows the ranges of what its slots hold, so many slots deep.
+    Expr with_bounds(Expr value, int depth);
 
     std::vector<BufferFacts> facts_;
     std::map<const kernels::Kernel*, ir::KernelId> kernel_ids_;

@@ -52,6 +52,8 @@ std::array<Expr, 3> Elaborator::dimensions(const Node& node, Known by, std::stri
 
 std::array<Expr, 3> Elaborator::checked_grid(std::array<Expr, 3> grid, SourceRange where) {
     for (size_t axis = 0; axis < grid.size(); ++axis) {
+        builder_.try_unrolling_for(grid[axis], {where, "a loop is unrolled because a grid depends on it"});
+        grid[axis] = builder_.stabilise_count(grid[axis]);
         const Expr blocks = grid[axis], nought = exprs_.integer(0);
         const Expr is_valid =
             exprs_.logical_and(exprs_.binary(Op::less_equal, nought, blocks),
@@ -159,7 +161,7 @@ void Elaborator::launch(const syntax::Launch& statement) {
     if (statement.stream) reject(range(*statement.stream), "a launch in a graph takes no stream");
 
     ir::Launch launch;
-    launch.grid = checked_grid(dimensions(statement.grid, Known::launch, "a grid"), range(statement.grid));
+    launch.grid = checked_grid(dimensions(statement.grid, Known::device, "a grid"), range(statement.grid));
     const bool is_empty = std::ranges::find(launch.grid, exprs_.integer(0)) != launch.grid.end();
     const std::array<Expr, 3> block = dimensions(statement.block, Known::compile_time, "a block's shape");
     for (size_t axis = 0; axis < block.size() && !is_empty; ++axis) {
@@ -172,14 +174,13 @@ void Elaborator::launch(const syntax::Launch& statement) {
     }
     if (statement.shared_bytes) {
         const Expr wanted = index(*statement.shared_bytes, "the size of shared memory");
-        builder_.need(wanted, Known::compile_time, range(*statement.shared_bytes), "the size of shared memory");
-        const int64_t bytes = *exprs_.as_integer(wanted), most = most_shared_bytes(target_.architecture);
+        const int64_t bytes = exprs_.as_integer(wanted).value_or(0), most = most_shared_bytes(target_.architecture);
         if (bytes < 0 || bytes > most) {
             reject(range(*statement.shared_bytes),
                    fmt::format("on sm_{} a block may have 0 to {} bytes of shared memory, not {}", target_.architecture,
                                most, bytes));
         }
-        launch.shared_bytes = bytes;
+        builder_.reserve_shared_memory(launch, wanted, most, range(*statement.shared_bytes));
     }
 
     // Braces have no type until the kernel is known.

@@ -37,6 +37,58 @@ bool is_aligned_input(Code& code, const Launch& launch, Expr pointer) {
     return is_read_in_loop;
 }
 
+/// Calls the kernel's copy as the block `number` of its grid, or as the real block if that is empty.
+void write_block(Code& code, const Launch& launch, const std::string& number, bool are_threads_a_line,
+                 Context context) {
+    if (const std::optional<Expr> wanted = launch.wanted_shared_bytes;
+        wanted && !Interval{0, launch.shared_bytes}.contains(code.graph.exprs.range(*wanted)))
+        code.line("if ((unsigned long){} > {}) __trap();", code.value(*wanted), launch.shared_bytes);
+
+    std::array<std::string, 3> threads, blocks, thread, block;
+    for (int axis = 0; axis < 3; ++axis) {
+        threads[axis] = std::to_string(launch.block[axis]);
+        blocks[axis] =
+            code.graph.exprs.as_integer(launch.grid[axis]) == 1 ? "1" : "(unsigned)" + code.value(launch.grid[axis]);
+    }
+    for (int axis = 0; axis < 3; ++axis) {
+        const auto own = [&](const std::string& index, const std::string& extent) {
+            return extent == "1" ? "0" : index;
+        };
+        thread[axis] = are_threads_a_line ? unflattened("threadIdx.x", threads, axis)
+                                          : own(fmt::format("threadIdx.{}", "xyz"[axis]), threads[axis]);
+        block[axis] = number.empty() ? own(code.block_index(axis), blocks[axis]) : unflattened(number, blocks, axis);
+        if (launch.stand_ins && blocks[axis] != "1") {
+            code.line("const unsigned cgc_block_{} = {};", "xyz"[axis], block[axis]);
+            block[axis] = fmt::format("cgc_block_{}", "xyz"[axis]);
+        }
+        if (threads[axis] != "1") code.line("__builtin_assume({} < {});", thread[axis], threads[axis]);
+        if (blocks[axis] != "1") code.line("__builtin_assume({} < {});", block[axis], blocks[axis]);
+    }
+    context.thread = thread;
+    context.block = block;
+    context.grid = launch.grid;
+    write_call(code, launch, context, write_arguments(code, launch));
+}
+
+void write_stand_ins(Code& code, const Launch& launch) {
+    const StandIns& stand_ins = *launch.stand_ins;
+    const Expr blocks = block_count(code.graph, {launch.grid});
+    const std::string_view type = code.graph.exprs.range(blocks).high <= INT32_MAX ? "unsigned" : "unsigned long";
+    code.line("const {} cgc_blocks = {};", type, code.value(blocks));
+    code.line("{} cgc_block = {}blockIdx.x;", type, stand_ins.first ? code.value(*stand_ins.first) + " + " : "");
+    if (stand_ins.take_turns) {
+        code.line("#pragma unroll 1");
+        code.line("for (; cgc_block < cgc_blocks; cgc_block += gridDim.x) {{");
+    } else {
+        code.line("if (cgc_block < cgc_blocks) {{");
+    }
+    write_block(code, launch, "cgc_block", false, {});
+    // The next one reuses the shared memory.
+    if (stand_ins.take_turns && !code.graph.kernels[launch.kernel].summary->why_collective.empty())
+        code.line("__syncthreads();");
+    code.line("}}");
+}
+
 }  // namespace
 
 std::string thread_number(const Host& host) {
@@ -51,27 +103,8 @@ std::string block_along(Code& code, const Host& host, int axis) {
 }
 
 void write_launch(Code& code, const Launch& launch, const Host& host, Context context) {
-    std::array<std::string, 3> threads, blocks, thread, block;
-    for (int axis = 0; axis < 3; ++axis) {
-        threads[axis] = std::to_string(launch.block[axis]);
-        blocks[axis] =
-            code.graph.exprs.as_integer(launch.grid[axis]) == 1 ? "1" : "(unsigned)" + code.value(launch.grid[axis]);
-    }
-    for (int axis = 0; axis < 3; ++axis) {
-        const auto own = [&](const std::string& index, const std::string& extent) {
-            return extent == "1" ? "0" : index;
-        };
-        thread[axis] = host.block.empty() ? own(fmt::format("threadIdx.{}", "xyz"[axis]), threads[axis])
-                                          : unflattened("threadIdx.x", threads, axis);
-        block[axis] =
-            host.block.empty() ? own(code.block_index(axis), blocks[axis]) : unflattened(host.block, blocks, axis);
-        if (threads[axis] != "1") code.line("__builtin_assume({} < {});", thread[axis], threads[axis]);
-        if (blocks[axis] != "1") code.line("__builtin_assume({} < {});", block[axis], blocks[axis]);
-    }
-    context.thread = thread;
-    context.block = block;
-    context.grid = launch.grid;
-    write_call(code, launch, context, write_arguments(code, launch));
+    if (launch.stand_ins) return write_stand_ins(code, launch);
+    write_block(code, launch, host.block, !host.block.empty(), std::move(context));
 }
 
 std::string block_extent(Code& code, const Launch& launch, int axis) {

@@ -99,16 +99,29 @@ struct Reduction {
 /// Arguments are a wrapper's parameters, but other grids and blocks can give it another text.
 enum class Variation : uint8_t { none, arguments, grid, block };
 
+/// A node's grid is fixed before the graph runs. Where a launch's is a device value, a line of real blocks stands in
+/// for its blocks, which are numbered from x to z. Those with nothing to run exit.
+struct StandIns {
+    int64_t count = 1;
+    bool take_turns = false;    ///< Real block b runs b, b + count, b + 2 * count… Otherwise it runs just one.
+    std::optional<Expr> first;  ///< In a loop whose trips each run a *wave* of `count` blocks: where this one starts.
+};
+
 /// Arguments may load from slots, or from what the kernel doesn't write, so no kernel can change its own arguments.
 struct Launch {
     KernelId kernel = 0;
-    std::array<Expr, 3> grid;  ///< i64, known by launch.
+    std::array<Expr, 3> grid;  ///< i64. If it isn't known by launch, the analysis adds `stand_ins`.
     std::array<uint32_t, 3> block{1, 1, 1};
     uint32_t shared_bytes = 0;
     std::vector<Argument> arguments;
     std::optional<Reduction> reduction;
     std::shared_ptr<const Footprint> footprint;
     Variation variation = Variation::none;
+    std::optional<StandIns> stand_ins;
+    /// Where `shared_bytes` is only a bound: an i64 that is at least what the launch asks for. Past the bound it traps.
+    std::optional<Expr> wanted_shared_bytes;
+
+    bool runs_in_waves() const { return stand_ins && stand_ins->first; }
 };
 
 /// One thread evaluates every pointer and value, and only then stores them all.

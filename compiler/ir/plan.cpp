@@ -37,8 +37,11 @@ bool has_reductions(const Node& node) {
 }
 
 Shape shape_of(Graph& graph, const Node& node) {
-    if (const auto* launch = std::get_if<Launch>(&node.work)) return {launch->grid, launch->block};
     const Expr one = graph.exprs.integer(1);
+    if (const auto* launch = std::get_if<Launch>(&node.work)) {
+        if (!launch->stand_ins) return {launch->grid, launch->block};
+        return {{graph.exprs.integer(launch->stand_ins->count), one, one}, launch->block};
+    }
     if (const auto* sequence = std::get_if<Sequence>(&node.work)) {
         if (sequence->scope != Scope::thread) return sequence->shape;
         return {{blocks_for(graph, sequence->elements, sequence->shape.threads()), one, one}, sequence->shape.block};

@@ -73,6 +73,11 @@ void for_each_operand(NodeType& node, Visit&& visit) {
             for (auto& field : argument.fields) visit(field.value);
         }
         if (launch->reduction) visit(launch->reduction->count);
+        if (launch->stand_ins) {
+            for (auto& blocks : launch->grid) visit(blocks);
+            if (launch->stand_ins->first) visit(*launch->stand_ins->first);
+        }
+        if (launch->wanted_shared_bytes) visit(*launch->wanted_shared_bytes);
     }
     if (auto* assign = std::get_if<Assign>(&node.work)) {
         for (auto& store : assign->stores) {

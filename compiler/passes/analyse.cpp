@@ -135,7 +135,8 @@ private:
 
     /// Unrolled loops repeat launches exactly, so footprints are shared.
     void bind(Launch& launch) {
-        std::vector<uint32_t> key{launch.kernel, launch.block[0], launch.block[1], launch.block[2]};
+        std::vector<uint32_t> key{launch.kernel, launch.block[0], launch.block[1], launch.block[2],
+                                  launch.stand_ins.has_value()};
         for (const Expr blocks : launch.grid) key.push_back(blocks.id);
         for (const Argument& argument : launch.arguments) {
             for (const Argument::Field& field : argument.fields) key.push_back(field.value.id);
@@ -272,6 +273,7 @@ private:
 
 void analyse(Graph& graph) {
     summarise_kernels(graph, graph.settings.target);
+    add_stand_ins(graph);
     find_escapes(graph);
     Analysis(graph).run(graph.body.nodes);
     find_varying_statements(graph);

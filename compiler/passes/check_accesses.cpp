@@ -116,7 +116,27 @@ private:
             if (access.writes) written_here.insert(*touch.buffer);
         }
         check_shared_memory(node, launch);
+        check_stand_ins(node, launch);
         check_copy(node, launch);
+    }
+
+    /// Only the kernel's copy is told of the grid that the real blocks stand in for.
+    void check_stand_ins(const Node& node, const Launch& launch) {
+        if (!launch.stand_ins) return;
+        const KernelRef& kernel = graph_.kernels[launch.kernel];
+        const kernels::Summary& summary = *kernel.summary;
+        const std::string_view why = kernel.kernel->cluster      ? "runs in clusters"
+                                     : summary.synchronises_grid ? "synchronises its grid"
+                                     : summary.has_unknown_code  ? "has code that cgc can't read"
+                                     : summary.reads_real_block
+                                         ? "reads its place in the grid where cgc can't replace that"
+                                         : "";
+        if (why.empty()) return;
+        diagnostics_.report({node.origin.range,
+                             fmt::format("the grid of '{}' must be known at launch, since it {}; launch the largest "
+                                         "grid that it may need, and pass the count",
+                                         node.origin.name, why),
+                             {{kernel.kernel->declaration, "it is declared here"}}});
     }
 
     /// Only a wrapper can load device values, and it calls the kernel's copy.
@@ -151,7 +171,15 @@ private:
 
     void check_shared_memory(const Node& node, const Launch& launch) {
         constexpr uint64_t most_static_bytes = 48 << 10;
-        const uint64_t bytes = graph_.kernels[launch.kernel].summary->static_shared_bytes;
+        const kernels::Summary& summary = *graph_.kernels[launch.kernel].summary;
+        // The register that holds the size is one of those that count as both.
+        if (launch.wanted_shared_bytes && summary.reads_real_block && summary.talks_across_blocks) {
+            diagnostics_.report(
+                {node.origin.range, fmt::format("the size of shared memory must be known at compile time, since '{}' "
+                                                "may read it; pass the largest that it may need",
+                                                node.origin.name)});
+        }
+        const uint64_t bytes = summary.static_shared_bytes;
         if (bytes <= most_static_bytes) return;
         diagnostics_.report(
             {node.origin.range, fmt::format("'{}' declares {} bytes of shared memory, and more than {} must be dynamic",

@@ -58,7 +58,7 @@ void choose_wrappers(Graph& graph) {
             const auto* launch = std::get_if<Launch>(&node.work);
             node.is_wrapped =
                 !launch ? is_kernel(node)
-                        : node.guard || takes_device_values(graph, node) ||
+                        : node.guard || launch->stand_ins || takes_device_values(graph, node) ||
                               graph.kernels[launch->kernel].is_always_wrapped ||
                               (optimises && can_be_wrapped(graph, *launch) && launch->variation != Variation::block);
             if (node.is_wrapped && optimises) node.blocks_to_hold = blocks_to_hold(graph, node);

@@ -57,7 +57,7 @@ void move_addresses(Graph& graph, const std::map<BufferId, Expr>& places) {
     for_each_node(graph.body, [&](Node& node) {
         for_each_operand(node, move);
         if (auto* launch = std::get_if<Launch>(&node.work)) {
-            std::ranges::for_each(launch->grid, move);
+            if (!launch->stand_ins) std::ranges::for_each(launch->grid, move);
         } else if (auto* copy = std::get_if<Copy>(&node.work)) {
             for (Expr* value : {&copy->destination, &copy->source, &copy->bytes}) move(*value);
         } else if (auto* fill = std::get_if<Fill>(&node.work)) {

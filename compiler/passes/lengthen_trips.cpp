@@ -18,7 +18,8 @@ constexpr size_t most_nodes = 64;
 
 bool can_be_skipped(const Graph& graph, const Node& node) {
     const auto* launch = std::get_if<Launch>(&node.work);
-    return is_kernel(node) && (!launch || can_be_wrapped(graph, *launch));
+    // A loop of waves mostly makes one trip.
+    return is_kernel(node) && (!launch || (can_be_wrapped(graph, *launch) && !launch->runs_in_waves()));
 }
 
 /// The decisions of a loop's condition in one of its body's nodes.

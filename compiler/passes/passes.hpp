@@ -17,6 +17,9 @@ void analyse(ir::Graph& graph);
 /// The same for nodes that are to join an analysed graph. They have no `after` clauses, and let no address escape.
 void analyse_new_nodes(ir::Graph& graph, std::vector<ir::Node>& nodes);
 
+/// The part of that which chooses the real blocks of each launch whose grid is a device value.
+void add_stand_ins(ir::Graph& graph);
+
 /// The part of that which marks the buffers that escape. Very many such temporaries become parts of one.
 void find_escapes(ir::Graph& graph);
 

@@ -76,18 +76,17 @@ private:
     size_t affordable_trips() const {
         size_t instructions = 0;
         bool varies = false;
-        for_each_launch(nodes_.back(), [&](const Launch& launch) {
-            instructions += graph_.kernels[launch.kernel].summary->instructions;
-            for (const Argument& argument : launch.arguments) {
-                for (const Argument::Field& field : argument.fields) {
-                    for (const Assign::Store& store : step().stores) {
-                        const Expr slot = exprs_.load(store.pointer, exprs_.type(store.value));
-                        varies |=
-                            !fixed_.contains(slot) && std::ranges::count(exprs_.find(field.value, Op::load), slot) != 0;
-                    }
+        for (const Node& node : body().nodes) {
+            const auto* launch = std::get_if<Launch>(&node.work);
+            if (!launch) continue;
+            instructions += graph_.kernels[launch->kernel].summary->instructions;
+            for_each_operand(node, [&](Expr operand) {
+                for (const Assign::Store& store : step().stores) {
+                    const Expr slot = exprs_.load(store.pointer, exprs_.type(store.value));
+                    varies |= !fixed_.contains(slot) && std::ranges::count(exprs_.find(operand, Op::load), slot) != 0;
                 }
-            }
-        });
+            });
+        }
         return varies ? std::min(most_trips / ratio, most_instructions / (instructions + 1)) : most_trips;
     }
 
@@ -157,7 +156,7 @@ private:
         };
         const auto is_plain_launch = [&](const Node& node) {
             const auto* launch = std::get_if<Launch>(&node.work);
-            return launch && !launch->reduction && node.origin.after.empty();
+            return launch && !launch->reduction && !launch->runs_in_waves() && node.origin.after.empty();
         };
         const auto is_pinned = [&](const Buffer& buffer) {
             return buffer.home == body().id && (buffer.escapes || buffer.kind == BufferKind::host_temporary);

@@ -109,7 +109,8 @@ private:
     Verdict judge(const Members& a, const Members& b) const {
         const Verdict verdict = check_pairs(a, b, [&](uint32_t earlier, uint32_t later) -> Verdict {
             // The shape is the real reason only if each block keeps to its own data.
-            if (shape(earlier) != shape(later) && !blocks_overlap(nodes_[earlier], nodes_[later]))
+            const bool is_late = roles_[earlier].shape->stand_ins || roles_[later].shape->stand_ins;
+            if (!is_late && shape(earlier) != shape(later) && !blocks_overlap(nodes_[earlier], nodes_[later]))
                 return other_shape(earlier);
             return check_order(graph_, Scope::block, step(earlier), step(later));
         });
@@ -194,6 +195,7 @@ private:
             if (++tried > neighbours_considered) return false;
         }
         if (host >= nodes_.size() || !roles_[host].shape || roles_[host].shape->footprint->domain) return false;
+        if (roles_[host].shape->stand_ins) return false;
         if (graph_.exprs.as_integer(roles_[host].shape->grid[2]) != 1) return false;
         for (const Share& share : shares_ == Shares::runs ? find_run(guest, host) : find_rectangles(guest, host)) {
             if (!suits(nodes_[guest], host, share)) continue;

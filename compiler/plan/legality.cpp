@@ -28,12 +28,16 @@ bool can_share_blocks(const Graph& graph, const Launch& launch) {
     const KernelRef& kernel = graph.kernels[launch.kernel];
     return !kernel.summary->talks_across_blocks && !kernel.summary->needs_own_shared_layout &&
            !kernel.summary->prints && !kernel.kernel->cluster && !kernel.kernel->runs_as_written() &&
-           !kernel.summary->may_wait && launch.variation != Variation::block;
+           !kernel.summary->may_wait && launch.variation != Variation::block && !launch.stand_ins;
 }
 
 Verdict check_suited(const Graph& graph, Scope scope, const Node& node, bool is_followed) {
     const auto& launch = std::get<Launch>(node.work);
     const auto about = [&](std::string_view fact) { return fmt::format("'{}' {}", node.origin.name, fact); };
+    if (launch.stand_ins) {
+        return Obstacle{Kind::unsuited, about("has a grid that is known only on the device"),
+                        "launch the largest grid that it may need, and pass the count"};
+    }
     if (scope == Scope::thread && !launch.footprint->domain)
         return Obstacle{Kind::wrong_scope, about(launch.footprint->why_no_domain), "make its threads independent"};
     if (scope == Scope::block && !can_share_blocks(graph, launch)) {

@@ -124,9 +124,10 @@ private:
         }
     }
 
-    /// An extent that is only known at launch is a question mark.
+    /// An extent that isn't known at compile time is a question mark.
     std::string brackets_of(const Node& node) {
-        const Shape shape = shape_of(graph_, node);
+        const auto* launch = std::get_if<Launch>(&node.work);
+        const Shape shape = launch ? Shape{launch->grid, launch->block} : shape_of(graph_, node);
         std::vector<std::string> grid, block;
         for (int axis = 0; axis < 3; ++axis) {
             const std::optional<int64_t> blocks = graph_.exprs.as_integer(shape.grid[axis]);

@@ -105,8 +105,15 @@ private:
             return fmt::format("reduce {} count={} {}", name_of(launch.reduction->op), text(launch.reduction->count),
                                text(launch.arguments));
         }
-        return fmt::format("launch {} {}{}", node.origin.name, text(Shape{launch.grid, launch.block}),
-                           text(launch.arguments));
+        std::string result = fmt::format("launch {} {}{}", node.origin.name, text(Shape{launch.grid, launch.block}),
+                                         text(launch.arguments));
+        if (const std::optional<StandIns>& real = launch.stand_ins) {
+            result += fmt::format(" stand_ins={}{}", real->count,
+                                  real->first        ? " first=" + text(*real->first)
+                                  : real->take_turns ? " in_turn"
+                                                     : "");
+        }
+        return result;
     }
     std::string head(const Node&, const Assign& assign) const {
         std::vector<std::string> parts;
