@@ -92,13 +92,16 @@ void collect_labels(const Module& module, const Node& node, std::map<std::string
     }
 }
 
-/// The buffers that only `in` parameters lead to. Any code may name a `__device__` variable.
-std::set<ir::BufferId> inputs_of(Builder& builder, const std::vector<Parameter>& parameters,
+/// The buffers that only `in` parameters lead to, or plain pointers to the caller's inputs. Any code may name a
+/// `__device__` variable.
+std::set<ir::BufferId> inputs_of(Builder& builder, Variables& caller, const std::vector<Parameter>& parameters,
                                  const std::vector<Value>& arguments) {
     std::set<ir::BufferId> inputs, others;
     for (size_t i = 0; i < parameters.size(); ++i) {
-        const bool is_input = kind_of(parameters[i]) == ParameterKind::in;
         for (const Expr leaf : arguments[i].leaves) {
+            const bool is_input = kind_of(parameters[i]) == ParameterKind::in ||
+                                  (!is_memory(parameters[i]) && is_pointer(*arguments[i].type) &&
+                                   (arguments[i].shape.read_only || caller.is_input(leaf)));
             if (const std::optional<ir::BufferOffset> place = builder.exprs.split(leaf)) {
                 const bool is_variable = builder.buffer_of(leaf)->kind == ir::BufferKind::variable;
                 (is_input && !is_variable ? inputs : others).insert(place->buffer);
@@ -208,13 +211,15 @@ TypeRef Elaborator::parameter_type(const Parameter& parameter) {
     if (is_size(parameter)) return type_of(ScalarType::i64);
     const Node& written = *parameter.type;
     TypeRef type = resolve_type(written);
-    if (!is_memory(parameter) && (is_pointer(*type) || !parameter.extents.empty()))
+    // Only the application's arrays, and an extern's, have effects that must be declared.
+    const bool is_inlined = frame_->caller && !frame_->callable.is_extern();
+    if (!is_memory(parameter) && ((is_pointer(*type) && !is_inlined) || !parameter.extents.empty()))
         reject(range(parameter.whole),
                fmt::format("an array needs a direction and its extents, as in 'in float {}[n]'", parameter.name.text));
     if (type->size == 0 || !type->is_trivially_copyable)
         reject(range(written), fmt::format("'{}' is not a complete, trivially copyable type", type->spelling));
-    if (parameter.initialiser && is_memory(parameter))
-        reject(range(*parameter.initialiser), "an array parameter can't have a default");
+    if (parameter.initialiser && is_memory(parameter) && !frame_->caller)
+        reject(range(*parameter.initialiser), "an array parameter can't have a default, unless its graph is called");
     return type;
 }
 
@@ -319,7 +324,9 @@ void Elaborator::run_body() {
 
 void Elaborator::call_graph(const syntax::Call& call, Callable callee) {
     const std::vector<Parameter> parameters = callee.parameters();
-    check_argument_count(call, parameters.size(), parameters.size());
+    size_t least = parameters.size();
+    while (least > 0 && parameters[least - 1].value) --least;
+    check_argument_count(call, least, parameters.size());
     for (const Frame* frame = frame_; frame; frame = frame->caller) {
         if (frame->callable.declaration == callee.declaration)
             reject(range(call.callee),
@@ -330,11 +337,16 @@ void Elaborator::call_graph(const syntax::Call& call, Callable callee) {
 
     std::vector<Value> arguments(parameters.size());
     std::vector<Expr> bytes(parameters.size(), exprs_.integer(0));
-    for (const uint32_t i : binding_order(parameters))
-        arguments[i] = bind(parameters[i], call.arguments[i], frame, bytes[i]);
+    for (const uint32_t i : binding_order(parameters)) {
+        // A default means what it does where it is written.
+        const bool is_passed = i < call.arguments.size();
+        const ScopedValue scope(frame_, is_passed ? frame_ : &frame);
+        const ScopedValue in_file(expansion_, is_passed ? expansion_ : std::nullopt);
+        arguments[i] = bind(parameters[i], is_passed ? call.arguments[i] : *parameters[i].value, frame, bytes[i]);
+    }
     if (callee.is_extern()) return call_extern(call, frame, arguments, std::move(bytes));
 
-    frame.variables.inputs = inputs_of(builder_, parameters, arguments);
+    frame.variables.inputs = inputs_of(builder_, variables(), parameters, arguments);
     const ScopedValue inside(frame_, &frame);
     const ScopedValue in_file(expansion_, std::nullopt);
     run_body();
@@ -404,7 +416,9 @@ Value Elaborator::bind(const Parameter& parameter, const Node& argument, Frame& 
         });
     }
     in_callee([&] {
-        variables().declare({.name = &name, .declaration = range(name), .is_const = is_size(parameter)}, value);
+        // What a pointer that can change points to is judged at each write.
+        variables().declare({.name = &name, .declaration = range(name), .is_const = is_size(parameter)},
+                            Value{value.type, value.leaves});
     });
     return value;
 }
@@ -417,7 +431,7 @@ void Elaborator::call_extern(const syntax::Call& call, Frame& callee, const std:
 
     std::vector<SourceRange> ranges;
     for (size_t i = 0; i < parameters.size(); ++i) {
-        ranges.push_back(range(call.arguments[i]));
+        ranges.push_back(range(i < call.arguments.size() ? call.arguments[i] : call.callee));
         for (const Expr leaf : arguments[i].leaves)
             builder_.need(leaf, Known::launch, ranges[i], "an extern's argument");
         const bool is_on_host = is_memory(parameters[i]) && (declaration.host || parameters[i].is_host);

@@ -250,9 +250,9 @@ void Elaborator::check_argument_count(const syntax::Call& call, size_t least, si
     std::vector<Note> notes;
     if (const auto found = module().callables.find(call.callee.text); found != module().callables.end())
         notes.push_back(
-            {found->second.module->range(found->second.name()), "every parameter must be passed, sizes too"});
+            {found->second.module->range(found->second.name()), "only the last parameters may be left out, and only if they have defaults"});
     reject(range(call.callee),
-           fmt::format("'{}' takes {}{}, not {}", call.callee.text, least == most ? "" : fmt::format("{} or ", least),
+           fmt::format("'{}' takes {}{}, not {}", call.callee.text, least == most ? "" : fmt::format("{} {} ", least, least + 1 == most ? "or" : "to"),
                        counted(most, "argument"), given),
            std::move(notes));
 }
