@@ -12,6 +12,10 @@ const Node* optional_child(const Node* node, size_t position) {
     return node && position < node->children.size() ? &child(*node, position) : nullptr;
 }
 
+const Node* child_from_end(const Node* node, size_t position) {
+    return node && position < node->children.size() ? &node->children.rbegin()[position] : nullptr;
+}
+
 /// The first child of a kind, or null.
 const Node* find(const Node& node, Kind kind) {
     const auto found = std::ranges::find(node.children, kind, &Node::kind);
@@ -55,6 +59,8 @@ Parameter::Parameter(const Node& node)
       is_host(find(node, Kind::host) != nullptr),
       type(find(node, Kind::type)),
       name(*find(node, Kind::name)),
+      length(child_from_end(find(node, Kind::length), 0)),
+      position(optional_child(child_from_end(find(node, Kind::length), 1), 0)),
       extents(children_of(find(node, Kind::extents))),
       bound(optional_child(find(node, Kind::bound), 0)),
       initialiser(find(node, Kind::initialiser)),

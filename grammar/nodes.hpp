@@ -156,7 +156,9 @@ struct Parameter {
     bool is_host;
     const Node* type;
     const Node& name;
-    Nodes extents;  ///< Clauses.
+    const Node* length;    ///< Of a list of arrays.
+    const Node* position;  ///< The name by which a list's extents know which member they are of.
+    Nodes extents;         ///< Clauses.
     const Node* bound;
     const Node* initialiser;  ///< The default value with its `=`.
     const Node* value;

@@ -212,14 +212,21 @@ BOOST_SPIRIT_DEFINE(statement, body, block, simple_statement, control_statement,
 CGC_RULE(declaration, "'import', 'cuda', 'kernel', 'const', 'graph' or 'extern'; other C++ goes in 'cuda { }'");
 CGC_RULE(parameter, "a parameter, such as 'size n' or 'in float x[n]'");
 CGC_RULE(parameters, "'('");
+CGC_RULE(list_length, "the list's length, in brackets");
+CGC_RULE(member_extents, "the extents of each array, after the list's length");
 CGC_RULE(kernel_rest, "a name");
 CGC_RULE(extern_kind, "'graph' or 'host'");
 
 constexpr auto default_value = node(Kind::initialiser)["="_t > item];
+constexpr auto direction = token["in"_t | "out"_t | "inout"_t];
+constexpr auto host_memory = node(Kind::host)["host"_t >> &starts_variables];
+constexpr auto list_length_def = node(Kind::length)["["_t > -node(Kind::index)[name >> "<"_t] > expression > "]"_t];
+constexpr auto member_extents_def = extents;
 constexpr auto parameter_def =
     node(Kind::parameter)[token["size"_t] >> name >> -node(Kind::bound)["<="_t > operators] >> -default_value] |
-    node(Kind::parameter)[-(token["in"_t | "out"_t | "inout"_t] >> -node(Kind::host)["host"_t >> &starts_variables]) >>
-                          type_node > name >> -extents >> -default_value];
+    node(Kind::parameter)[direction >> "list"_t >> (host_memory | &starts_variables) >> type_node > name > list_length >
+                          member_extents >> -default_value] |
+    node(Kind::parameter)[-(direction >> -host_memory) >> type_node > name >> -extents >> -default_value];
 constexpr auto parameters_def = list["("_t >> (")"_t | x3::expect[parameter] >> *(","_t > parameter) > ")"_t)];
 constexpr auto kernel_rest_def = (identifier > cuda_parentheses) >> *(identifier > cuda_parentheses) > cuda_braces;
 constexpr auto extern_kind_def = "graph"_t | "host"_t;
@@ -231,7 +238,7 @@ constexpr auto declaration_def =
     node(Kind::graph)["graph"_t > name > parameters > block] |
     node(Kind::extern_function)["extern"_t > token[extern_kind] > name > parameters > ";"_t];
 
-BOOST_SPIRIT_DEFINE(declaration, parameter, parameters, kernel_rest, extern_kind)
+BOOST_SPIRIT_DEFINE(declaration, parameter, parameters, list_length, member_extents, kernel_rest, extern_kind)
 
 #undef CGC_RULE
 

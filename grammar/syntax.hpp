@@ -51,6 +51,7 @@ enum class Kind : uint8_t {
     declarator,
     parameter,
     host,
+    length,  ///< Of a list of arrays: an expression, perhaps after an index that has only its name.
     after,  ///< A list of names.
 
     // Statements.

@@ -60,8 +60,12 @@ private:
     Variables& variables() const { return frame_->variables; }
     SourceRange range(const Node& node) const { return expansion_ ? *expansion_ : module().range(node); }
 
+    struct Extents;
+
     // graphs.cpp
     void declare_parameter(const syntax::Parameter& parameter, uint32_t index);
+    /// Makes the buffer of the application's array, and gives its address.
+    Expr add_argument(const syntax::Parameter& parameter, uint32_t index, const Type& element, const Extents& size);
     Value initial_value(const syntax::Parameter& parameter, const TypeRef& type);
     format::Parameter describe(const syntax::Parameter& parameter);
     TypeRef parameter_type(const syntax::Parameter& parameter);
@@ -71,6 +75,16 @@ private:
     Value array_argument(const Node& argument, const syntax::Parameter& parameter, const TypeRef& type);
     void call_extern(const syntax::Call& call, Frame& callee, const std::vector<Value>& arguments,
                      std::vector<Expr> bytes);
+
+    // lists.cpp
+    /// Where each of the compiled graph's parameters starts among those that its lists become, and where the last ends.
+    std::vector<uint32_t> place_parameters(const std::vector<syntax::Parameter>& parameters);
+    size_t list_length(const syntax::Parameter& list);
+    Extents member_extents(const syntax::Parameter& list, size_t position, const Type& element);
+    void declare_list(const syntax::Parameter& list, const TypeRef& element, std::vector<Expr> pointers,
+                      std::vector<Shape> shapes);
+    void declare_list_parameter(const syntax::Parameter& list, uint32_t first, uint32_t end);
+    Value bind_list(const syntax::Parameter& list, const Node& argument, Frame& callee, const TypeRef& element);
 
     // statements.cpp
     struct Arm {

@@ -156,12 +156,10 @@ ir::Graph Elaborator::run(Diagnostics& diagnostics) {
     frame_ = &frame;
     const std::vector<Parameter> parameters = frame.callable.parameters();
     builder_.graph.name = frame.callable.name().text;
-    builder_.graph.parameters.resize(parameters.size());
     builder_.origin.range = range(frame.callable.name());
 
     std::vector<std::string> settable;
     for (const Parameter& parameter : parameters) {
-        builder_.parameter_ranges.push_back(range(parameter.name));
         if (!is_memory(parameter)) settable.emplace_back(parameter.name.text);
     }
     for (const auto& [name, value] : request_.values) {
@@ -170,9 +168,13 @@ ir::Graph Elaborator::run(Diagnostics& diagnostics) {
                                                          builder_.graph.name, name, did_you_mean(name, settable)));
     }
     try {
+        const std::vector<uint32_t> places = place_parameters(parameters);
         for (const uint32_t i : binding_order(parameters)) {
             try {
-                declare_parameter(parameters[i], i);
+                if (parameters[i].length)
+                    declare_list_parameter(parameters[i], places[i], places[i + 1]);
+                else
+                    declare_parameter(parameters[i], places[i]);
             } catch (const Rejection& rejection) {
                 report(rejection);
                 const Node& name = parameters[i].name;
@@ -197,12 +199,14 @@ std::vector<format::DeclaredParameter> Elaborator::signature() {
         const format::Parameter described = describe(parameter);
         result.push_back({described.name, described.kind, described.type, parameter.value != nullptr});
         result.back().host = described.host;
-        for (const Node& clause : parameter.extents) {
-            const Node* extent = syntax::Clause(clause).expression;
+        const auto lone_size = [&](const Node* extent) {
             const std::string_view text = extent ? extent->text : "";
             const auto is_that_size = [&](const Parameter& other) { return is_size(other) && other.name.text == text; };
-            result.back().extents.emplace_back(std::ranges::any_of(parameters, is_that_size) ? text : "");
-        }
+            return std::string(std::ranges::any_of(parameters, is_that_size) ? text : "");
+        };
+        for (const Node& clause : parameter.extents)
+            result.back().extents.push_back(lone_size(syntax::Clause(clause).expression));
+        if (parameter.length) result.back().list_length = lone_size(parameter.length);
     }
     return result;
 }
@@ -216,6 +220,8 @@ TypeRef Elaborator::parameter_type(const Parameter& parameter) {
     if (!is_memory(parameter) && ((is_pointer(*type) && !is_inlined) || !parameter.extents.empty()))
         reject(range(parameter.whole),
                fmt::format("an array needs a direction and its extents, as in 'in float {}[n]'", parameter.name.text));
+    if (parameter.length && frame_->callable.is_extern())
+        reject(range(parameter.whole), "an extern can't take a list; call it for each array");
     if (type->size == 0 || !type->is_trivially_copyable)
         reject(range(written), fmt::format("'{}' is not a complete, trivially copyable type", type->spelling));
     if (parameter.initialiser && is_memory(parameter) && !frame_->caller)
@@ -276,18 +282,25 @@ Value Elaborator::initial_value(const Parameter& parameter, const TypeRef& type)
     }
 }
 
+Expr Elaborator::add_argument(const Parameter& parameter, uint32_t index, const Type& element, const Extents& size) {
+    const ir::BufferId id = add_buffer(parameter.name, ir::BufferKind::argument, element, size, parameter.is_host);
+    ir::Buffer& buffer = builder_.graph.buffers[id];
+    buffer.name = builder_.graph.parameters[index].declaration.name;
+    buffer.read_only = kind_of(parameter) == ParameterKind::in;
+    buffer.index = index;
+    builder_.graph.parameters[index].extents = size.extents;
+    return exprs_.address(id);
+}
+
 void Elaborator::declare_parameter(const Parameter& parameter, uint32_t index) {
     const Node& name = parameter.name;
     const TypeRef type = parameter_type(parameter);
     format::Parameter& declaration = builder_.graph.parameters[index].declaration = describe(parameter);
     if (is_memory(parameter)) {
         const Extents size = extents(parameter.extents, *type);
-        const ir::BufferId buffer = add_buffer(name, ir::BufferKind::argument, *type, size, declaration.host);
         Shape shape = size.shape();
-        shape.read_only = builder_.graph.buffers[buffer].read_only = declaration.kind == ParameterKind::in;
-        builder_.graph.buffers[buffer].index = index;
-        builder_.graph.parameters[index].extents = size.extents;
-        return declare_array(name, type, exprs_.address(buffer), std::move(shape));
+        shape.read_only = declaration.kind == ParameterKind::in;
+        return declare_array(name, type, add_argument(parameter, index, *type, size), std::move(shape));
     }
 
     Value value = initial_value(parameter, type);
@@ -391,6 +404,7 @@ Value Elaborator::bind(const Parameter& parameter, const Node& argument, Frame& 
     const SourceRange where = range(argument);
     const TypeRef type = in_callee([&] { return parameter_type(parameter); });
 
+    if (parameter.length) return bind_list(parameter, argument, callee, type);
     if (is_memory(parameter)) {
         Value pointer = array_argument(argument, parameter, type);
         builder_.stabilise(pointer.leaves);

@@ -39,6 +39,8 @@ __device__ __forceinline__ float (max)(float cgc_a, float cgc_b) { return ::fmax
 
 template <class cgc_T>
 struct cgc_whole { cgc_T cgc_value; };
+template <class cgc_T, int cgc_Count>
+using cgc_list = cgc_T[cgc_Count];
 
 template <class cgc_T>
 __device__ __forceinline__ cgc_T* cgc_advance(cgc_T* cgc_p, long cgc_n) { return cgc_p + cgc_n; }
@@ -138,6 +140,19 @@ struct Elaborator::Pointwise {
         arguments.push_back(std::move(value));
         return fmt::format("cgc_{}", arguments.size() - 1);
     }
+
+    /// Passes a pointer, with the strides of its rows. The binding has no name yet.
+    Binding pass_array(ir::ExprPool& exprs, const Value& value, const std::string& element) {
+        const std::vector<Expr>& row = value.shape.row;
+        Binding binding{.type = element + "*"};
+        binding.argument = pass(value, binding.type);
+        for (auto first = row.end(); first != row.begin();) {
+            const std::string stride = pass(long_value(product(exprs, {--first, row.end()})), "long");
+            binding.type = fmt::format("cgc_generated::cgc_rows<{}, {} >", element, binding.type);
+            binding.argument = fmt::format("{{{}, {}}}", binding.argument, stride);
+        }
+        return binding;
+    }
 };
 
 Elaborator::Pointwise Elaborator::pointwise(const Node& indices, const Node& code) {
@@ -198,7 +213,20 @@ void Elaborator::capture(const Variable& variable, Pointwise& kernel, SourceRang
                                                                           : variables().contents(place, use);
 
     Pointwise::Binding binding{variable.name->text};
-    if (is_array(*value.type)) {
+    if (!variable.members.empty()) {
+        // The analysis sees which member is meant only if its index is a constant in the code.
+        module().needs_constants.insert(&kernel.code);
+        const TypeRef& pointer = value.type->element;
+        const std::string element = pointer->element->spelling + (variable.members.front().read_only ? " const" : "");
+        std::vector<std::string> members;
+        for (size_t i = 0; i < value.leaves.size(); ++i) {
+            const Pointwise::Binding member =
+                kernel.pass_array(exprs_, {pointer, {value.leaves[i]}, variable.members[i]}, element);
+            binding.type = fmt::format("cgc_generated::cgc_list<{}, {}> const&", member.type, value.leaves.size());
+            members.push_back(member.argument);
+        }
+        binding.argument = fmt::format("{{{}}}", fmt::join(members, ", "));
+    } else if (is_array(*value.type)) {
         binding.type = value.type->spelling + " const&";
         binding.argument = kernel.pass(value, "cgc_generated::cgc_whole<" + value.type->spelling + " >") + ".cgc_value";
     } else if (!is_pointer(*value.type) || value.type == nullptr_type()) {
@@ -208,16 +236,9 @@ void Elaborator::capture(const Variable& variable, Pointwise& kernel, SourceRang
     } else {
         const std::string element =
             value.type->element->spelling + (value.type->points_to_const || value.shape.read_only ? " const" : "");
-        const std::vector<Expr>& row = value.shape.row;
-        binding.type = element + "*";
-        binding.argument = kernel.pass(value, binding.type);
-        for (auto first = row.end(); first != row.begin();) {
-            const std::string stride = kernel.pass(long_value(product(exprs_, {--first, row.end()})), "long");
-            binding.type = fmt::format("cgc_generated::cgc_rows<{}, {} >", element, binding.type);
-            binding.argument = fmt::format("{{{}, {}}}", binding.argument, stride);
-        }
-        binding.type += " const";
-        if (is_reference && row.empty() && !value.shape.length)
+        const Pointwise::Binding array = kernel.pass_array(exprs_, value, element);
+        binding = {binding.name, array.type + " const", array.argument};
+        if (is_reference && value.shape.row.empty() && !value.shape.length)
             binding = {binding.name, element + "&", "*" + binding.argument};
     }
     kernel.bindings.push_back(std::move(binding));

@@ -184,6 +184,21 @@ static Expr look_up(Builder& builder, Expr offset, std::span<const Place::Choice
     return builder.choose(builder.exprs.binary(Op::less, offset, middle), low, high);
 }
 
+/// Of whichever member of a list the place is.
+static Shape member_shape(Builder& builder, const std::vector<Shape>& members, const Place& place,
+                          const std::vector<kernels::Leaf>& layout) {
+    const auto chosen = [&](const auto& extent_of) {
+        std::vector<Expr> extents(members.size());
+        std::ranges::transform(members, extents.begin(), extent_of);
+        return look_up(builder, *place.offset, place.choices, extents.data(), layout);
+    };
+    Shape shape = members.front();
+    shape.length = chosen([](const Shape& member) { return *member.length; });
+    for (size_t axis = 0; axis < shape.row.size(); ++axis)
+        shape.row[axis] = chosen([&](const Shape& member) { return member.row[axis]; });
+    return shape;
+}
+
 Value Variables::contents(const Place& place, SourceRange range) {
     if (is_in_memory(place)) {
         const Value pointer = address(place, range);
@@ -207,6 +222,8 @@ Value Variables::contents(const Place& place, SourceRange range) {
         if (place.choices.size() > 1) layout = kernels::leaves(variable ? *variable->type : *place.whole.type);
         for (size_t i = 0; i < leaf_count(*place.type); ++i)
             value.leaves.push_back(look_up(builder_, *place.offset, place.choices, leaves + i, layout));
+        if (variable && !variable->members.empty() && !place.choices.empty())
+            value.shape = member_shape(builder_, variable->members, place, layout);
     }
     if (std::ranges::find(value.leaves, unset) == value.leaves.end()) return value;
     if (builder_.unevaluated) return zero(builder_.exprs, place.type);

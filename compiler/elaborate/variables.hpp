@@ -24,6 +24,7 @@ struct Variable {
     size_t cell = 0;
     size_t leaves = 0;
     size_t scope = 0;
+    std::vector<Shape> members;  ///< Of a list of arrays, which is a constant array of pointers.
 };
 
 /// An lvalue, or part of a value.

@@ -6,6 +6,8 @@
 #include <cctype>
 #include <cgc/error.hpp>
 
+#include "runtime/format/compilation.hpp"
+
 namespace cgc {
 namespace {
 
@@ -118,14 +120,19 @@ std::string string_literal(std::string_view bytes) {
 std::string emit_header(const format::Image& image, const std::string& class_name) {
     std::string members, signature, scalars, arrays;
     for (const format::Parameter& parameter : image.parameters) {
-        const std::string member = identifier(parameter.name);
+        const std::string name(format::declared_name(parameter.name));
+        const std::string member = identifier(name), subscript = parameter.name.substr(name.size());
         signature += declared(parameter);
         if (parameter.kind == ParameterKind::fixed_size) continue;
-        members += fmt::format("        {} {}{{}};\n", member_type(parameter), member);
+        if (subscript.empty()) members += fmt::format("        {} {}{{}};\n", member_type(parameter), member);
+        if (parameter.name == format::member_name(name, 0)) {
+            members += fmt::format("        ::std::array<{}, {}> {}{{}};\n", member_type(parameter),
+                                   format::member_count(image, name), member);
+        }
         const bool is_array = parameter.kind >= ParameterKind::in;
         (is_array ? arrays : scalars) +=
             fmt::format("        ::cgc::TypedGraph::{}(\"{}\", arguments.{});\n",
-                        is_array ? "bind_pointer" : "set_or_unset", parameter.name, member);
+                        is_array ? "bind_pointer" : "set_or_unset", parameter.name, member + subscript);
     }
     return fmt::format(fmt::runtime(header_template), fmt::arg("graph", identifier(image.name)),
                        fmt::arg("name", identifier(class_name.empty() ? image.name : class_name)),

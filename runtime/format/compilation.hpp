@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "runtime/format/gpu_description.hpp"
@@ -84,7 +85,15 @@ struct DeclaredParameter {
     /// For each extent, the size that stands alone there, or "".
     std::vector<std::string> extents;
     bool host = false;
+    /// Of a list of arrays, whose `extents` are its members': the size that stands alone as its length, or "".
+    std::optional<std::string> list_length;
 };
+
+/// A compiled graph has no lists: each member is an array parameter of its own, with a name such as "w[3]".
+std::string member_name(std::string_view list, size_t position);
+/// The list that a parameter is a member of, or else its own name.
+inline std::string_view declared_name(std::string_view name) { return name.substr(0, name.find('[')); }
+size_t member_count(const Image& image, std::string_view list);
 
 /// The parameters of a compiled graph. Its fixed sizes have become constants, so no extent names one.
 std::vector<DeclaredParameter> signature_of(const Image& image);

@@ -48,6 +48,7 @@ public:
 
     nb::object run(nb::handle positional, nb::handle keywords) try {
         match(positional, keywords);
+        read_lists();
         choose_device();
         choose_stream();
         read_sizes_and_arrays();
@@ -66,10 +67,16 @@ public:
     }
 
 private:
-    struct Argument {
+    struct Given {
         nb::object value;
         Array array;
         bool is_allocated = false;
+    };
+    struct Member : Given {
+        std::string name;
+    };
+    struct Argument : Given {
+        std::vector<Member> members;  ///< Of a list.
     };
 
     [[noreturn]] void refuse(const std::string& reason) const {
@@ -83,6 +90,41 @@ private:
             subject_ = parameters_[i].name;
             visit(i, parameters_[i], arguments_[i]);
         }
+    }
+
+    /// The same for each array, and each member that a list has so far.
+    template <class Visit>
+    void for_each_array(const Visit& visit) {
+        for_each([&](size_t i, const Parameter& parameter, Argument& argument) {
+            if (parameter.is_array() && !parameter.list_length) visit(i, parameter, argument);
+            for (Member& member : argument.members) {
+                subject_ = member.name;
+                visit(i, parameter, member);
+            }
+        });
+    }
+
+    static void make_members(const Parameter& list, Argument& argument, size_t count) {
+        argument.members = std::vector<Member>(count);
+        for (size_t i = 0; i < count; ++i) argument.members[i].name = format::member_name(list.name, i);
+    }
+
+    void read_lists() {
+        for_each([&](size_t, const Parameter& parameter, Argument& argument) {
+            if (!parameter.list_length) return;
+            if (!argument.value.is_valid() && parameter.kind != ParameterKind::out) throw BadArgument("is missing");
+            if (!argument.value.is_valid()) return;
+            if (!PyList_Check(argument.value.ptr()) && !PyTuple_Check(argument.value.ptr())) {
+                throw BadArgument(
+                    fmt::format("must be a list or a tuple of arrays, not {}", nb::inst_name(argument.value).c_str()));
+            }
+            const nb::tuple items(argument.value);
+            if (items.size() == 0) throw BadArgument("is an empty list");
+            make_members(parameter, argument, items.size());
+            for (size_t i = 0; i < items.size(); ++i) {
+                if (!items[i].is_none()) argument.members[i].value = items[i];
+            }
+        });
     }
 
     void match(nb::handle positional, nb::handle keywords) {
@@ -134,8 +176,7 @@ private:
             like.locate(like_);
             consider(like);
         }
-        for_each([&](size_t, const Parameter& parameter, Argument& argument) {
-            if (!parameter.is_array()) return;
+        for_each_array([&](size_t, const Parameter& parameter, Given& argument) {
             if (!argument.value.is_valid() && parameter.kind != ParameterKind::out) throw BadArgument("is missing");
             if (!argument.value.is_valid()) return;
             argument.array.locate(argument.value);
@@ -181,7 +222,8 @@ private:
             current_streams_.push_back(framework->current_stream(device_));
         };
         add(framework_);
-        for (const Argument& argument : arguments_) add(argument.array.framework);
+        for_each_array([&](size_t, const Parameter&, const Given& argument) { add(argument.array.framework); });
+        subject_ = "stream";
         if (!given_stream_.is_valid() && !current_streams_.empty()) stream_ = current_streams_.front();
         context_ = Context::of(device_, stream_);
         capture_ = Capture::of(context_, stream_);
@@ -202,7 +244,15 @@ private:
             }
             sizes_[i] = size;
         });
-        for_each([&](size_t, const Parameter& parameter, Argument& argument) {
+        for_each([&](size_t, const Parameter& parameter, const Argument& argument) {
+            if (parameter.length_size < 0 || argument.members.empty()) return;
+            int64_t& size = sizes_[parameter.length_size];
+            if (size == unknown) size = std::ssize(argument.members);
+            if (size == std::ssize(argument.members)) return;
+            throw BadArgument(fmt::format("has {} arrays, but its length must be {} = {}", argument.members.size(),
+                                          *parameter.list_length, size));
+        });
+        for_each_array([&](size_t, const Parameter& parameter, Given& argument) {
             if (!argument.array.framework) return;
             Array& array = argument.array;
             array.finish_reading(stream_);
@@ -324,12 +374,11 @@ private:
         if (!same_sizes) runner.sizes.clear();
         for_each([&](size_t i, const Parameter& parameter, const Argument& argument) {
             if (parameter.is_array() || (parameter.is_size() && same_sizes)) return;
-            const cgc::Parameter& compiled = runner.program.parameters()[i];
             if (parameter.is_size() && sizes_[i] != unknown) {
-                set_size(graph, compiled, sizes_[i]);
+                set_size(graph, runner.program.parameter(parameter.name), sizes_[i]);
             } else if (argument.value.is_valid()) {
                 parameter.set_scalar(graph, argument.value);
-            } else if (compiled.has_default) {
+            } else if (runner.program.parameter(parameter.name).has_default) {
                 graph.unset(parameter.name);
             } else {
                 throw BadArgument("is missing");
@@ -338,7 +387,7 @@ private:
         if (same_sizes) return;
         runner.shapes.resize(parameters_.size());
         for_each([&](size_t i, const Parameter& parameter, const Argument&) {
-            if (parameter.is_array()) runner.shapes[i] = graph.shape(parameter.name);
+            if (parameter.is_array() && !parameter.list_length) runner.shapes[i] = graph.shape(parameter.name);
         });
         runner.sizes = sizes_;
     }
@@ -357,11 +406,20 @@ private:
     }
 
     void bind_arrays(Runner& runner) {
-        for_each([&](size_t i, const Parameter& parameter, Argument& argument) {
-            if (!parameter.is_array()) return;
+        for_each([&](size_t, const Parameter& parameter, Argument& argument) {
+            if (!parameter.list_length) return;
+            const size_t length = format::member_count(runner.program.image(), parameter.name);
+            if (argument.members.empty()) make_members(parameter, argument, length);
+            if (argument.members.size() != length)
+                throw BadArgument(fmt::format("must have {} arrays, not {}", length, argument.members.size()));
+        });
+        for_each_array([&](size_t i, const Parameter& parameter, Given& argument) {
+            const std::string_view name = subject_;
+            const std::vector<int64_t> own = parameter.list_length ? runner.graph->shape(name) : std::vector<int64_t>();
+            const std::vector<int64_t>& extents = parameter.list_length ? own : runner.shapes[i];
             Array& array = argument.array;
             if (!argument.value.is_valid()) {
-                const auto [dtype, shape] = parameter.layout(runner.shapes[i], has_complex_);
+                const auto [dtype, shape] = parameter.layout(extents, has_complex_);
                 argument.value =
                     framework_->python.attr("zeros")(parameter.keyword, shape, dtype, device_, parameter.host);
                 argument.is_allocated = true;
@@ -369,9 +427,9 @@ private:
                 array.finish_reading(stream_);
                 parameter.check(array);
             }
-            parameter.check_shape(array, runner.shapes[i], may_be_longer(parameter));
+            parameter.check_shape(array, extents, may_be_longer(parameter));
             try {
-                runner.graph->bind_bytes(parameter.name, array.data, array.bytes);
+                runner.graph->bind_bytes(name, array.data, array.bytes);
             } catch (const Error& error) {
                 if (error.kind() == Error::Kind::machine) throw;
                 throw ArgumentError(error.what());
@@ -399,10 +457,8 @@ private:
         const bool on_own_stream = !capture_.graph && framework_->has_current_stream() && !current_streams_.empty() &&
                                    current_streams_.front() == stream_;
         boost::container::small_vector<Reference*, 8> used;
-        for_each([&](size_t, const Parameter& parameter, Argument& argument) {
-            if (parameter.is_array() && !(argument.is_allocated && on_own_stream && !parameter.host)) {
-                used.push_back(&argument.array);
-            }
+        for_each_array([&](size_t, const Parameter& parameter, Given& argument) {
+            if (!(argument.is_allocated && on_own_stream && !parameter.host)) used.push_back(&argument.array);
         });
         Reference externs;
         if (!runner.program.image().externs.empty()) {
@@ -417,13 +473,16 @@ private:
 
     nb::object outputs() {
         boost::container::small_vector<nb::object, 4> written;
+        const auto result = [&](Given& array) -> nb::object {
+            if (!array.is_allocated || device_ == cpu || framework_->has_current_stream()) return std::move(array.value);
+            return framework_->python.attr("written_on")(array.value, device_, reinterpret_cast<uintptr_t>(stream_));
+        };
         for_each([&](size_t, const Parameter& parameter, Argument& argument) {
             if (parameter.kind != ParameterKind::out) return;
-            if (argument.is_allocated && device_ != cpu && !framework_->has_current_stream()) {
-                argument.value = framework_->python.attr("written_on")(argument.value, device_,
-                                                                       reinterpret_cast<uintptr_t>(stream_));
-            }
-            written.push_back(std::move(argument.value));
+            if (!parameter.list_length) return written.push_back(result(argument));
+            nb::list members;
+            for (Member& member : argument.members) members.append(result(member));
+            written.push_back(std::move(members));
         });
         if (written.size() < 2) return written.empty() ? nb::none() : std::move(written.front());
         static const nb::handle outputs_type = interned("_outputs");

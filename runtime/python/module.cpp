@@ -82,6 +82,7 @@ void bind_parameters(nb::module_& module) {
             "is_number",
             [](const DeclaredParameter& parameter) { return parameter.type.scalar && parameter.type.lanes == 1; })
         .def_ro("extents", &DeclaredParameter::extents)
+        .def_ro("list_length", &DeclaredParameter::list_length)
         .def_ro("has_default", &DeclaredParameter::has_default)
         .def_ro("host", &DeclaredParameter::host);
 }

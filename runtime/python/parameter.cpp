@@ -89,10 +89,12 @@ std::string struct_bytes(nb::handle value, const format::ElementType& type) {
 Parameter::Parameter(const format::DeclaredParameter& declared, const std::vector<format::DeclaredParameter>& all)
     : DeclaredParameter(declared), keyword(interned(name.c_str())) {
     if (type.scalar) lane_ = dlpack_type(*type.scalar);
-    for (const std::string& size : extents) {
+    const auto position_of = [&](const std::string& size) {
         const auto found = std::ranges::find(all, size, &DeclaredParameter::name);
-        extent_sizes.push_back(found == all.end() ? -1 : static_cast<int>(found - all.begin()));
-    }
+        return found == all.end() ? -1 : static_cast<int>(found - all.begin());
+    };
+    for (const std::string& size : extents) extent_sizes.push_back(position_of(size));
+    if (list_length) length_size = position_of(*list_length);
 }
 
 std::string Parameter::declaration() const {

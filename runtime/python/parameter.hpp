@@ -29,6 +29,7 @@ struct Parameter : format::DeclaredParameter {
     nb::handle keyword;
     /// For each extent, the position of the size that stands alone there, or -1.
     std::vector<int> extent_sizes;
+    int length_size = -1;  ///< The same for a list's length.
 
 private:
     /// The length of the axis that makes up one element from the array's, or 0 if they are elements already.

@@ -174,6 +174,8 @@ private:
         }
         if (name == "i") return integer;
         if (values_->contains(name)) return element(name, values_->at(name));
+        const std::string subscript(at_, std::string_view(at_).find(']') + 1);
+        if (values_->contains(name + subscript) && accept(subscript)) return variable(name + subscript);
         if (name == "true" || name == "false") return [value = name == "true"](int64_t) { return integer(value); };
         const size_t dimension = name.size() == 2 && name[0] == 'i' ? name[1] - '0' : shape_.size();
         if (dimension >= shape_.size()) throw Failure(fmt::format("the formula uses '{}', which is unknown", name));

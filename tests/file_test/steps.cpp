@@ -88,12 +88,14 @@ private:
         int64_t last;
     };
 
-    /// "y", "y[3]", "y[1][2]" or "y[2..5]".
+    /// "y", "y[3]", "y[1][2]" or "y[2..5]". A list's member has its own brackets first.
     Range range_of(const std::string& text) {
-        const std::string name = trim(text.substr(0, text.find('[')));
+        size_t open = text.find('[');
+        if (now_.contains(text.substr(0, text.find(']') + 1))) open = text.find('[', open + 1);
+        const std::string name = trim(text.substr(0, open));
         const auto count = static_cast<int64_t>(named(name).value_count());
         if (name == text) return {name, 0, count};
-        const std::string inside = text.substr(text.find('[') + 1, text.size() - text.find('[') - 2);
+        const std::string inside = text.substr(open + 1, text.size() - open - 2);
         const auto evaluate = [&](const std::string& formula) {
             return parse_formula(formula, now_, old_)(0).as_integer();
         };

@@ -121,8 +121,8 @@ Job::Job(const Options& options) : options_(options), request_(options.request),
 
 void Job::sort_values(const std::vector<DeclaredParameter>& signature) {
     for (const auto& [name, value] : options_.values) {
-        const auto parameter = std::ranges::find(signature, name, &DeclaredParameter::name);
-        if (parameter == signature.end()) {
+        const auto parameter = std::ranges::find(signature, format::declared_name(name), &DeclaredParameter::name);
+        if (parameter == signature.end() || (parameter->name != name && !parameter->list_length)) {
             std::vector<std::string> names(signature.size());
             std::ranges::transform(signature, names.begin(), &DeclaredParameter::name);
             bad_usage(fmt::format("the graph has no parameter '{}'; it takes ({})", name, fmt::join(names, ", ")));
@@ -135,6 +135,8 @@ void Job::sort_values(const std::vector<DeclaredParameter>& signature) {
             request_.values[name] = value;
         } else if (is_generated(value)) {
             continue;
+        } else if (parameter->name == name && parameter->list_length) {
+            bad_usage(fmt::format("'{0}' is a list: give '{0}[0]={1}' and so on, {0}=random or {0}=zeros", name, value));
         } else if (parameter->kind == ParameterKind::out) {
             output_files_[name] = value;
         } else {
@@ -145,18 +147,19 @@ void Job::sort_values(const std::vector<DeclaredParameter>& signature) {
 
 void Job::infer_sizes(const std::vector<DeclaredParameter>& signature) {
     for (const DeclaredParameter& array : signature) {
-        const auto file = input_files_.find(array.name);
-        if (file == input_files_.end()) continue;
-        std::vector<std::optional<int64_t>> known;
-        known.reserve(array.extents.size());
-        for (const std::string& size : array.extents) {
-            known.push_back(request_.values.contains(size) ? parse_number<int64_t>(request_.values[size])
-                                                           : std::nullopt);
-        }
-        const std::optional<arrays::Shape> shape = file->second.shape(known);
-        for (size_t dimension = 0; shape && dimension < shape->size(); ++dimension) {
-            const std::string& size = array.extents[dimension];
-            if (!size.empty()) request_.values.emplace(size, fmt::to_string((*shape)[dimension]));
+        for (const auto& [name, file] : input_files_) {
+            if (format::declared_name(name) != array.name) continue;
+            std::vector<std::optional<int64_t>> known;
+            known.reserve(array.extents.size());
+            for (const std::string& size : array.extents) {
+                known.push_back(request_.values.contains(size) ? parse_number<int64_t>(request_.values[size])
+                                                               : std::nullopt);
+            }
+            const std::optional<arrays::Shape> shape = file.shape(known);
+            for (size_t dimension = 0; shape && dimension < shape->size(); ++dimension) {
+                const std::string& size = array.extents[dimension];
+                if (!size.empty()) request_.values.emplace(size, fmt::to_string((*shape)[dimension]));
+            }
         }
     }
 }
@@ -193,12 +196,13 @@ std::optional<arrays::Array> Job::first_contents(arrays::BoundGraph& graph, cons
                                                  UnnamedInputs unnamed) {
     const arrays::Shape shape = graph.graph().shape(array.name);
     if (auto file = input_files_.extract(array.name)) return std::move(file.mapped()).take(shape);
-    const auto value = options_.values.find(array.name);
+    auto value = options_.values.find(array.name);
+    if (value == options_.values.end()) value = options_.values.find(std::string(format::declared_name(array.name)));
     const bool named = value != options_.values.end();
     if (array.kind == ParameterKind::out && !(named && value->second == "random")) return std::nullopt;
     if (named && value->second == "zeros") return arrays::Array::zeros(array.type, shape);
     if (!named && unnamed == UnnamedInputs::refused) {
-        bad_usage(fmt::format("the input '{0}' needs contents: give {0}=FILE, {0}=random or {0}=zeros", array.name));
+        bad_usage(fmt::format("the input '{0}' needs contents: give {0}=FILE, {1}=random or {1}=zeros", array.name, format::declared_name(array.name)));
     }
     return arrays::Array::random(array.type, shape, options_.seed << 16 | (&array - graph.parameters().data()));
 }
@@ -206,6 +210,12 @@ std::optional<arrays::Array> Job::first_contents(arrays::BoundGraph& graph, cons
 arrays::BoundGraph Job::instantiate(const Program& program, const Device& device, UnnamedInputs unnamed) {
     const Progress progress("loading " + program.name());
     arrays::BoundGraph graph(program, device);
+    for (const auto& [name, value] : options_.values) {
+        const std::string_view list = format::declared_name(name);
+        if (list == name || std::ranges::count(program.parameters(), name, &Parameter::name) != 0) continue;
+        bad_usage(fmt::format("the graph has no parameter '{}'; the list '{}' has {} arrays", name, list,
+                              format::member_count(program.image(), list)));
+    }
     if (loaded_) {
         for (const auto& [name, value] : request_.values) set_value(graph.graph(), name, value);
     }

@@ -24,6 +24,9 @@ class Parameter:
     def extents(self) -> list[str]:
         """For each axis, the size that stands alone there, or ""."""
     @property
+    def list_length(self) -> str | None:
+        """For a list, whose `extents` are its arrays': the size that stands alone as its length, or ""."""
+    @property
     def has_default(self) -> bool: ...
     @property
     def host(self) -> bool: ...

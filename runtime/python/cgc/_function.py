@@ -98,8 +98,10 @@ class GraphCallable(_core.Dispatcher):
             return f"size {parameter.name} = {self._fixed[parameter.name]}"
         if not is_array(parameter):
             return f"{parameter.type if parameter.kind == 'scalar' else 'size'} {parameter.name}"
-        extents = "".join(f"[{extent or '…'}]" for extent in parameter.extents)
-        return f"{parameter.kind}{' host' * parameter.host} {parameter.type} {parameter.name}{extents}"
+        length = [] if parameter.list_length is None else [parameter.list_length]
+        extents = "".join(f"[{extent or '…'}]" for extent in length + parameter.extents)
+        kind = parameter.kind + " list" * len(length) + " host" * parameter.host
+        return f"{kind} {parameter.type} {parameter.name}{extents}"
 
     def _sizes(self) -> list[_core.Parameter]:
         return [parameter for parameter in self._source.parameters if parameter.kind == "size"]
