@@ -52,7 +52,7 @@ enum class Kind : uint8_t {
     parameter,
     host,
     length,  ///< Of a list of arrays: an expression, perhaps after an index that has only its name.
-    after,  ///< A list of names.
+    after,   ///< A list of names.
 
     // Statements.
     block,  ///< A list of statements.

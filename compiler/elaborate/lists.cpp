@@ -45,8 +45,9 @@ std::vector<uint32_t> Elaborator::place_parameters(const std::vector<Parameter>&
             return 1;
         });
     }
-    return lay_out(
-        [&](const Parameter& parameter) { return quietly([&] { return parameter.length ? list_length(parameter) : 1; }); });
+    return lay_out([&](const Parameter& parameter) {
+        return quietly([&] { return parameter.length ? list_length(parameter) : 1; });
+    });
 }
 
 size_t Elaborator::list_length(const Parameter& list) {
@@ -118,9 +119,9 @@ Value Elaborator::bind_list(const Parameter& list, const Node& argument, Frame& 
     std::vector<Shape> shapes;
     for (size_t i = 0; i < length; ++i) {
         const SourceRange own = is_written_out ? range(argument.children[i]) : where;
-        Value pointer = is_written_out
-                            ? evaluate(argument.children[i])
-                            : variables().read(variables().element(whole, exprs_.integer(static_cast<int64_t>(i))), own);
+        Value pointer =
+            is_written_out ? evaluate(argument.children[i])
+                           : variables().read(variables().element(whole, exprs_.integer(static_cast<int64_t>(i))), own);
         if (list.keyword != "in" && is_pointer(*pointer.type)) variables().check_writable(pointer, own);
         pointer = convert(builder_, pointer, pointer_type, own);
         builder_.stabilise(pointer.leaves);

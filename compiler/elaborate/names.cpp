@@ -249,10 +249,11 @@ void Elaborator::check_argument_count(const syntax::Call& call, size_t least, si
     if (given >= least && given <= most) return;
     std::vector<Note> notes;
     if (const auto found = module().callables.find(call.callee.text); found != module().callables.end())
-        notes.push_back(
-            {found->second.module->range(found->second.name()), "only the last parameters may be left out, and only if they have defaults"});
+        notes.push_back({found->second.module->range(found->second.name()),
+                         "only the last parameters may be left out, and only if they have defaults"});
     reject(range(call.callee),
-           fmt::format("'{}' takes {}{}, not {}", call.callee.text, least == most ? "" : fmt::format("{} {} ", least, least + 1 == most ? "or" : "to"),
+           fmt::format("'{}' takes {}{}, not {}", call.callee.text,
+                       least == most ? "" : fmt::format("{} {} ", least, least + 1 == most ? "or" : "to"),
                        counted(most, "argument"), given),
            std::move(notes));
 }

@@ -80,6 +80,12 @@ std::string Code::type(ScalarType scalar) {
     return name;
 }
 
+void Code::keep(Expr expr, const std::string& name) {
+    if (graph.exprs.known(expr) != Known::device || keys_.contains(expr)) return;
+    line("const {} {} = {};", type(graph.exprs.type(expr)), name, value(expr));
+    keys_[expr] = name;
+}
+
 std::string Code::pointer(Expr expr) {
     const std::optional<BufferOffset> place = graph.exprs.split(expr);
     if (!place) {

@@ -42,6 +42,8 @@ public:
     std::string hole(Hole hole);
     /// C++ for any expression. An address is a number here.
     std::string value(ir::Expr expr);
+    /// Declares a constant that stands for a device value from here on, which nothing in the kernel may change.
+    void keep(ir::Expr expr, const std::string& name);
     /// C++ for a `char*`.
     std::string pointer(ir::Expr expr);
     std::string type(ir::ScalarType scalar);
@@ -75,7 +77,7 @@ private:
     std::string operation(const ir::ExprNode& node);
 
     std::map<Hole, size_t> positions_;
-    std::map<ir::Expr, std::string> keys_;  ///< The values that have names in the expression being written.
+    std::map<ir::Expr, std::string> keys_;  ///< The values that have names where code is being written.
     int depth_ = 1;
 };
 

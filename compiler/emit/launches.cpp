@@ -72,6 +72,7 @@ void write_block(Code& code, const Launch& launch, const std::string& number, bo
 
 void write_stand_ins(Code& code, const Launch& launch) {
     const StandIns& stand_ins = *launch.stand_ins;
+    for (int axis = 0; axis < 3; ++axis) code.keep(launch.grid[axis], fmt::format("cgc_grid_{}", "xyz"[axis]));
     const Expr blocks = block_count(code.graph, {launch.grid});
     const std::string_view type = code.graph.exprs.range(blocks).high <= INT32_MAX ? "unsigned" : "unsigned long";
     code.line("const {} cgc_blocks = {};", type, code.value(blocks));

@@ -39,9 +39,9 @@ bool choose_stand_ins(Graph& graph, Launch& launch) {
     const KernelRef& kernel = graph.kernels[launch.kernel];
     const Shape shape{launch.grid, launch.block};
     const int64_t threads = shape.threads();
-    const int64_t fill = graph.settings.gpu.multiprocessors *
-                         std::clamp<int64_t>(plan::occupancy(graph, kernel.registers) / threads, 1,
-                                             most_blocks_a_multiprocessor);
+    const int64_t fill =
+        graph.settings.gpu.multiprocessors *
+        std::clamp<int64_t>(plan::occupancy(graph, kernel.registers) / threads, 1, most_blocks_a_multiprocessor);
     // A thread that skips a barrier must exit, or it would meet the others at the wrong one. A block that waits for
     // another must not hold it up: within a wave, they start as they would have.
     const bool can_take_turns = kernel.summary->forks.empty() && !kernel.summary->may_wait;

@@ -125,13 +125,12 @@ private:
         if (!launch.stand_ins) return;
         const KernelRef& kernel = graph_.kernels[launch.kernel];
         const kernels::Summary& summary = *kernel.summary;
-        const std::string_view why = kernel.kernel->cluster      ? "runs in clusters"
-                                     : summary.synchronises_grid ? "synchronises its grid"
-                                     : summary.has_unknown_code  ? "has code that cgc can't read"
-                                     : summary.reads_real_block
-                                         ? "reads its place in the grid where cgc can't replace that"
-                                         : "";
-        if (why.empty()) return;
+        if (!kernel.kernel->cluster && !summary.synchronises_grid && !summary.reads_real_block) return;
+        std::string why = "reads a special register, or its place in the grid where cgc can't replace that";
+        if (!kernel.kernel->why_plain.empty()) why = "runs as written: a copy of it " + kernel.kernel->why_plain;
+        if (summary.has_unknown_code) why = "has code that cgc can't read";
+        if (summary.synchronises_grid) why = "synchronises its grid";
+        if (kernel.kernel->cluster) why = "runs in clusters";
         diagnostics_.report({node.origin.range,
                              fmt::format("the grid of '{}' must be known at launch, since it {}; launch the largest "
                                          "grid that it may need, and pass the count",

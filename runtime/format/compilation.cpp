@@ -16,8 +16,12 @@ size_t member_count(const Image& image, std::string_view list) {
 std::vector<DeclaredParameter> signature_of(const Image& image) {
     std::vector<DeclaredParameter> signature;
     for (const Parameter& parameter : image.parameters) {
-        DeclaredParameter declared{std::string(declared_name(parameter.name)), parameter.kind, parameter.type,
-                                   !parameter.value.empty(), {}, parameter.host};
+        DeclaredParameter declared{std::string(declared_name(parameter.name)),
+                                   parameter.kind,
+                                   parameter.type,
+                                   !parameter.value.empty(),
+                                   {},
+                                   parameter.host};
         for (const ExprIndex index : parameter.extents) {
             const Expression& extent = image.extents[index];
             declared.extents.push_back(extent.op == Op::parameter ? image.parameters[extent.index].name : "");

@@ -474,7 +474,8 @@ private:
     nb::object outputs() {
         boost::container::small_vector<nb::object, 4> written;
         const auto result = [&](Given& array) -> nb::object {
-            if (!array.is_allocated || device_ == cpu || framework_->has_current_stream()) return std::move(array.value);
+            if (!array.is_allocated || device_ == cpu || framework_->has_current_stream())
+                return std::move(array.value);
             return framework_->python.attr("written_on")(array.value, device_, reinterpret_cast<uintptr_t>(stream_));
         };
         for_each([&](size_t, const Parameter& parameter, Argument& argument) {

@@ -15,7 +15,8 @@ static_assert(!std::is_convertible_v<int*, Particles> && !std::is_convertible_v<
 
 int main() {
     const cgc::Device device = cgc::Device::find_gpu() ? cgc::Device::gpu() : cgc::cpu_device();
-    const cgc::Memory particles(device, 4 * sizeof(Point)), echo(device, 3 * sizeof(int));
+    const cgc::Memory particles(device, 4 * sizeof(Point)), spare(device, 3 * sizeof(int)),
+        echo(device, 3 * sizeof(int));
     const auto print = [&] {
         Point points[4];
         int echoed[3];
@@ -23,8 +24,11 @@ int main() {
         echo.download(echoed, sizeof echoed);
         std::printf("%d %d %d %d; ", points[0].x, points[3].x, echoed[0], echoed[2]);
     };
-    Moving::Arguments arguments{
-        .n = 4, .particles = particles.data<Point>(), .echo = echo.data<int>(), .wind = Point{1, 0}, .launch_ = 5};
+    Moving::Arguments arguments{.n = 4,
+                                .particles = particles.data<Point>(),
+                                .echo = {spare.data<int>(), echo.data<int>()},
+                                .wind = Point{1, 0},
+                                .launch_ = 5};
     Moving embedded(device);
     embedded.launch(arguments);
     print();

@@ -42,6 +42,18 @@ def test_an_inout_array_is_updated_and_not_returned(graph, writable):
     assert x.tolist() == [6, 7, 8]
 
 
+def test_a_list_gives_its_length_and_its_arrays_their_sizes(graph, library):
+    x = [library.array(values, "int32") for values in ([1, 2], [10, 20])]
+    assert [library.values(total) for total in graph("running_totals")(x)] == [[0, 0], [1, 2], [11, 22]]
+    assert [library.values(total) for total in graph("running_totals")((x[1],), first=5)] == [[5, 5], [15, 25]]
+
+
+def test_a_passed_list_of_outputs_is_written_in_place(graph, writable):
+    x, last = writable.array([1, 2], "int32"), writable.array([0, 0], "int32")
+    first, result = graph("running_totals")([x], [None, last], 5)
+    assert result is last and (first.tolist(), last.tolist()) == ([5, 5], [6, 7])
+
+
 def test_several_outputs_are_a_named_tuple(graph, library):
     result = graph("extremes")(library.array([3, -1, 7], "float32"))
     least, most = result

@@ -76,7 +76,9 @@ private:
             const Buffer& buffer = program_.buffers[id];
             if (buffer.role == Role::device_variable) continue;
             const char* direction = writes(statement, id) ? "inout " : buffer.is_scalar && id % 2 == 0 ? "" : "in ";
-            parameters += fmt::format(", {}{}", direction, declarator(buffer));
+            const bool is_plain_pointer = buffer.rows > 0 && buffer.rank == 1 && id % 3 == 0;
+            parameters += is_plain_pointer ? fmt::format(", {}* {}", layout_of(buffer.type).name, buffer.name)
+                                           : fmt::format(", {}{}", direction, declarator(buffer));
             arguments += ", " + buffer.name;
         }
         source_.used.insert(outer.begin(), outer.end());

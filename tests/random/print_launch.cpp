@@ -153,6 +153,25 @@ std::string argument_for(Source& source, CodePrinter& graph, const Operand& oper
     }
 }
 
+/// The same grid, block and shared memory, with a zero added that only the device knows.
+std::string late_shape(const Source& source, CodePrinter& graph, const Kernel& kernel, const std::string& shape) {
+    const std::string cell = graph.local("cell"), whole = graph.local("grid");
+    graph.line("int {}[1];", cell);
+    graph.line("{}[0] = 0;", cell);
+    // The block follows the last comma that is outside all brackets.
+    const size_t comma = shape.rfind(", ", shape.ends_with(')') ? shape.rfind("dim3") : std::string::npos);
+    graph.line("dim3 {} = {};", whole, shape.substr(0, comma));
+    // Without a bound, a real GPU's worth of blocks would be slow on the CPU device.
+    const std::string zero = source.program.gpu.empty() ? "(" + cell + "[0] & 1)" : cell + "[0]";
+    std::array<std::string, 3> grid;
+    for (int axis = 0; axis < 3; ++axis)
+        grid[axis] =
+            fmt::format("{}.{}{}", whole, "xyz"[axis], (kernel.late_axes >> axis & 1) != 0 ? " + " + zero : "");
+    const bool has_shared = kernel.exchange == Exchange::dynamic_shared;
+    return fmt::format("dim3({}, {}, {}){}{}", grid[0], grid[1], grid[2], shape.substr(comma),
+                       has_shared ? fmt::format(", {} + {}", 4 * kernel.block, zero) : "");
+}
+
 }  // namespace
 
 std::string count_of(const Kernel& kernel) {
@@ -178,8 +197,11 @@ std::string print_launch(Source& source, const Kernel& kernel, const std::string
 
     std::string shape = fmt::format(fmt::runtime(text_of(kernel.idiom).shape), count_of(kernel), kernel.block,
                                     kernel.block / 8, kernel.grid, source.program.bands);
-    if (kernel.exchange == Exchange::dynamic_shared) shape += fmt::format(", {}", 4 * kernel.block);
     CodePrinter graph(source, kernel, Place::graph);
+    if (kernel.late_axes != 0)
+        shape = late_shape(source, graph, kernel, shape);
+    else if (kernel.exchange == Exchange::dynamic_shared)
+        shape += fmt::format(", {}", 4 * kernel.block);
     std::string lines;
     for (int launch = 0; launch < kernel.launches; ++launch) {
         std::string arguments;

@@ -221,6 +221,7 @@ struct Kernel {
     int namespaces = 0;  ///< How many stand round it.
     bool is_template = false;
     Wrapping wrapping = Wrapping::none;
+    int late_axes = 0;  ///< A bit for each axis along which the grid is written as a device value.
 
     bool is_forall() const { return idiom == Idiom::forall || idiom == Idiom::forall_2d || idiom == Idiom::forall_3d; }
     const View& view_of(const Expr& load) const { return operands[load.id].view; }

@@ -102,7 +102,7 @@ private:
             if (std::ranges::any_of(argument.values, [&](Expr& value) { return simplify(value); })) return true;
         }
         if (change(kernel.wrapping, Wrapping::none) || change(kernel.is_template, false) ||
-            change(kernel.namespaces, 0))
+            change(kernel.namespaces, 0) || change(kernel.late_axes, 0))
             return true;
         if (kernel.exchange != Exchange::none && simplify(kernel.staged)) return true;
         return !kernel.is_forall() && change(kernel.idiom, Idiom::guard);

@@ -10,6 +10,7 @@ void Speller::spell(Expr& expr, std::vector<Use>& uses) {
     if (compares) uses[expr.id].is_compared = uses[expr.value].is_compared = true;
     const bool has_many_usual_forms = compares || expr.op == fold || expr.op == select || expr.op == builtin;
     if (chance(has_many_usual_forms ? 70 : unusual_expressions_)) expr.spelling = any_spelling();
+    may_read_real_grid_ |= expr.op == builtin && expr.value % 2 == 1 && expr.spelling != 0;
     if (expr.op == load && (expr.index == Index::ahead || expr.index == Index::ahead_clamped))
         uses[expr.id].is_in_loop = true;
     for (Expr& child : expr.children) spell(child, uses);
@@ -27,6 +28,7 @@ void Speller::spell_operand(Kernel& kernel, int id, Use use) {
     if (use.is_in_loop && chance(60)) operand.access = pick({Access::reference, Access::reference, Access::walk});
     if (operand.access >= Access::copied && !read_only) operand.access = Access::reference;
     if (operand.access == Access::ldg && kernel.is_forall()) operand.access = Access::subscript;
+    may_read_real_grid_ |= buffer.role == Role::static_local;
     if (buffer.role == Role::device_variable || buffer.role == Role::static_local || kernel.is_forall()) return;
 
     const bool is_alone = read_only || std::ranges::count_if(kernel.operands, is_here) == 1;
@@ -49,6 +51,7 @@ void Speller::spell_operand(Kernel& kernel, int id, Use use) {
 void Speller::spell(Statement& statement) {
     Kernel& kernel = statement.kernel;
     std::vector<Use> uses(kernel.operands.size());
+    may_read_real_grid_ = false;
     spell(statement.value, uses);
     spell(kernel.staged, uses);
     for (Store& store : kernel.stores) {
@@ -63,6 +66,7 @@ void Speller::spell(Statement& statement) {
     kernel.is_template = !kernel.is_forall() && chance(unusual_kernels_ / 2);
     if (chance(unusual_kernels_ / 2))
         kernel.wrapping = any_from(Wrapping::lambda_by_reference, Wrapping::generic_lambda);
+    if (!may_read_real_grid_ && chance(late_grids_)) kernel.late_axes = pick({1, 1, 1, 2, 3, 5, 7});
 }
 
 }  // namespace cgc::test::random

@@ -31,6 +31,9 @@ private:
     int hidden_pointers_ = pick({0, 0, 0, 0, 6, 25});
     int unusual_kernels_ = pick({0, 30, 80});
     Access favourite_ = chance(50) ? Access::reference : any_from(Access::helper, Access::ldg);
+    int late_grids_ = pick({0, 0, 0, 10, 50});
+
+    bool may_read_real_grid_ = false;  ///< Of the kernel in hand.
 };
 
 }  // namespace cgc::test::random

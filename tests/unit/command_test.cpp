@@ -75,6 +75,21 @@ TEST_CASE("a .cgb file runs with new scalars and bounded sizes", "[command]") {
     CHECK_THAT(run_in(project, "cgc run g.cgb x=x.npy calls=zeros h=3").err, ContainsSubstring("compiled with h=2"));
 }
 
+TEST_CASE("cgc run takes a list's arrays one by one, or all at once", "[command]") {
+    const Project project;
+    project.write("l.cg", R"(graph l(size h, size w, in list int x[2][h][w], out list int y[2][h][w]) {
+        for (int l = 0; l < 2; l++) forall (i < h, j < w) y[l][i][j] = x[l][i][j] + 1;
+    })");
+    project.succeed("cgc l.cg h=2 w=3");
+    for (const std::string file : {"l.cg", "l.cgb"}) {
+        const std::string out = project.succeed("cgc run " + file + " x=zeros 'x[1]=x.npy' 'y[1]=y.bin'");
+        CHECK_THAT(out, ContainsSubstring("y[0]: int[2][3]  {1, 1, 1, 1, 1, 1}"));
+        CHECK(project.values("y.bin", {2, 3}) == "int[2][3]  {1, 2, 3, 4, 5, 6}");
+    }
+    CHECK_THAT(run_in(project, "cgc run l.cgb x=x.npy").err, ContainsSubstring("'x' is a list"));
+    CHECK_THAT(run_in(project, "cgc run l.cgb x=zeros 'x[2]=x.npy'").err, ContainsSubstring("'x' has 2 arrays"));
+}
+
 TEST_CASE("cgc --emit json describes the graph", "[command]") {
     const json graph = json::parse(Project().succeed("cgc g.cg h=4 w=50 -O1 --emit json"));
     CHECK(graph["graph"] == "g");

@@ -136,7 +136,8 @@ void Job::sort_values(const std::vector<DeclaredParameter>& signature) {
         } else if (is_generated(value)) {
             continue;
         } else if (parameter->name == name && parameter->list_length) {
-            bad_usage(fmt::format("'{0}' is a list: give '{0}[0]={1}' and so on, {0}=random or {0}=zeros", name, value));
+            bad_usage(
+                fmt::format("'{0}' is a list: give '{0}[0]={1}' and so on, {0}=random or {0}=zeros", name, value));
         } else if (parameter->kind == ParameterKind::out) {
             output_files_[name] = value;
         } else {
@@ -202,7 +203,8 @@ std::optional<arrays::Array> Job::first_contents(arrays::BoundGraph& graph, cons
     if (array.kind == ParameterKind::out && !(named && value->second == "random")) return std::nullopt;
     if (named && value->second == "zeros") return arrays::Array::zeros(array.type, shape);
     if (!named && unnamed == UnnamedInputs::refused) {
-        bad_usage(fmt::format("the input '{0}' needs contents: give {0}=FILE, {1}=random or {1}=zeros", array.name, format::declared_name(array.name)));
+        bad_usage(fmt::format("the input '{0}' needs contents: give {0}=FILE, {1}=random or {1}=zeros", array.name,
+                              format::declared_name(array.name)));
     }
     return arrays::Array::random(array.type, shape, options_.seed << 16 | (&array - graph.parameters().data()));
 }
