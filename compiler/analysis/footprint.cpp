@@ -7,6 +7,7 @@
 #include "compiler/analysis/layout.hpp"
 #include "compiler/analysis/regions.hpp"
 #include "compiler/analysis/stripes.hpp"
+#include "compiler/ir/textures.hpp"
 #include "compiler/kernels/effects/inputs.hpp"
 
 namespace cgc::analysis {
@@ -153,9 +154,23 @@ private:
         return wholes;
     }
 
+    /// A fetch stays within its texture. False if the access is no fetch, or its textures aren't plain to see.
+    bool add_fetches(const Access& access) {
+        const std::vector<ir::TextureView> views = ir::textures_passed(graph_, binding_.launch, access.handles);
+        for (const ir::TextureView& view : views) {
+            const Wide bytes = graph_.buffers[view.start.buffer].bytes;
+            const Interval start = graph_.exprs.range(view.start.offset);
+            const Wide end = start.high + graph_.exprs.range(view.bytes).high;
+            add({view.start.buffer, static_cast<uint64_t>(std::clamp<Wide>(start.low, 0, bytes)),
+                 static_cast<uint64_t>(std::clamp<Wide>(end, 0, bytes)), &access, views.size() == 1},
+                std::nullopt);
+        }
+        return !views.empty();
+    }
+
     void add_touches(const Access& access, const ir::Pointers& pointers, const VariableLookup& variable) {
         Evaluator& evaluator = at(access.condition);
-        if (evaluator.facts.contradictory()) return;
+        if (evaluator.facts.contradictory() || add_fetches(access)) return;
         const ir::Targets targets = targets_of(access.provenance, pointers, variable);
         const std::vector<Destination> destinations = destinations_of(access, targets, pointers, variable);
         // Where the launch decides a choice, the address is one buffer's start plus something.

@@ -211,6 +211,10 @@ private:
     void emit_copy(const Value& to, const Value& from, Expr count, SourceRange where);
     void emit_fill(const Value& to, const Value& value, Expr count, SourceRange where);
 
+    // textures.cpp
+    /// Empty unless the call is of `make_texture` or its kin.
+    std::optional<Value> texture(const syntax::Call& call);
+
     // pointwise.cpp
     struct Pointwise;
     void forall(const syntax::Forall& statement);

@@ -194,6 +194,7 @@ Value Elaborator::call(const syntax::Call& node) {
         for (const Node& argument : arguments) values.push_back(evaluate(argument));
         return apply_function(builder_, function, values, range(node.whole));
     }
+    if (std::optional<Value> handle = texture(node)) return std::move(*handle);
     const std::string text = substitute(callee);
     if (text.starts_with("make_")) {
         const TypeRef type = module().find_type(text.substr(std::size("make_") - 1));

@@ -34,12 +34,22 @@ public:
             if (pending.back() != expr) continue;
             pending.pop_back();
             if (positions_.try_emplace(expr.id, table_.size()).second)
-                table_.push_back(node.op == Op::address ? address_of_(node.index) : lowered);
+                table_.push_back(node.op == Op::address ? address_of_(node.index) : unless_unused(lowered, node));
         }
         return positions_.at(root.id);
     }
 
 private:
+    /// No texture object can be made over a buffer that has no memory, and nothing fetches from one.
+    format::Expression unless_unused(const format::Expression& lowered, const ExprNode& node) const {
+        if (node.op != Op::texture) return lowered;
+        for (const Expr address : exprs_.find(node.operands[0], Op::address)) {
+            const format::Expression stand_in = address_of_(exprs_[address].index);
+            if (stand_in.op == Op::constant) return stand_in;
+        }
+        return lowered;
+    }
+
     const ExprPool& exprs_;
     std::vector<format::Expression>& table_;
     AddressOf address_of_;

@@ -69,6 +69,7 @@ std::optional<Values> emit_float(const PtxInstruction& instruction);
 std::optional<Values> emit_integer(const PtxInstruction& instruction);
 std::optional<Values> emit_memory(const PtxInstruction& instruction);
 std::optional<Values> emit_collective(const PtxInstruction& instruction);
+std::optional<Values> emit_texture(const PtxInstruction& instruction);
 
 /// Reads a register such as "tid.x" or "lanemask_lt". Null if there is none of that name.
 llvm::Value* special_register(Builder& builder, llvm::StringRef name);

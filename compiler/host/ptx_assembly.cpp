@@ -167,8 +167,6 @@ private:
             builder_.CreateBr(label(next()));
             return builder_.SetInsertPoint(new_block());
         }
-        if (llvm::is_contained({"tex", "tld4", "txq", "suld", "sust", "sured", "suq"}, name))
-            throw Unsupported{"code that uses textures or surfaces"};
         const bool is_barrier = (name == "bar" || name == "barrier") && !opcode.contains(".red");
         std::vector<Value*> outputs;
         if (peek() != ";" && peek() != "[" && !is_barrier && name != "nanosleep" && name != "cp") {
@@ -179,10 +177,11 @@ private:
                 if (!llvm::isa_and_present<llvm::AllocaInst>(outputs.back())) refuse(opcode);
             } while (accept(braces ? "," : "|"));
             if (braces) accept("}");
+            if (peek() == "|") refuse(opcode);
         }
         Values inputs;
         while (peek() != ";") {
-            if (accept(",") || accept("{") || accept("}")) continue;
+            if (accept(",") || accept("{") || accept("}") || accept("]")) continue;
             inputs.push_back(accept("[") ? address() : value());
         }
         const Values results = emit(PtxInstruction(builder_, opcode, inputs, outputs.size()));
@@ -209,7 +208,8 @@ private:
                        ? builder_.CreatePtrAdd(base, offset)
                        : builder_.CreateAdd(reinterpret(builder_, base, offset->getType()), offset);
         }
-        if (!accept("]")) refuse(peek());
+        // A texture's or a surface's coordinates follow its handle.
+        if (peek() != "]" && peek() != ",") refuse(peek());
         return base;
     }
 
@@ -307,7 +307,7 @@ Value* reinterpret(Builder& builder, Value* value, llvm::Type* type) {
 }
 
 Values emit(const PtxInstruction& instruction) {
-    for (const auto family : {emit_memory, emit_collective, emit_float, emit_integer}) {
+    for (const auto family : {emit_texture, emit_memory, emit_collective, emit_float, emit_integer}) {
         const auto results = family(instruction);
         if (results && results->size() >= instruction.output_count) return *results;
     }

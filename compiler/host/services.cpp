@@ -206,6 +206,7 @@ std::vector<std::pair<std::string, void*>> service_addresses(cpu::Machine& machi
         service<&Machine::print>("print"),
         service<&Machine::allocate>("allocate"),
         service<&Machine::release>("release"),
+        service<&Machine::sample>("sample"),
         service<&Machine::set_condition>("set_condition"),
         service<&Machine::fail>("fail"),
         service<&Machine::access>("access"),

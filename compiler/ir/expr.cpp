@@ -172,7 +172,7 @@ std::vector<Expr> ExprPool::find(Expr value, Op op) const {
 
 Expr ExprPool::rebuild(const ExprNode& original) {
     ExprNode node = original;
-    if (node.op <= Op::load) return make(node);
+    if (node.op <= Op::load || node.op == Op::texture) return make(node);
 
     std::array<Scalar, 3> values{};
     int constants = 0;

@@ -64,6 +64,9 @@ Targets Pointers::walk(Expr root, bool is_root_pointer) const {
                 found.merge({slot->second.buffers, is_pointer && slot->second.is_unknown, slot->second.may_be_inside});
         } else if (node.op <= Op::load) {
             found.is_unknown |= is_pointer;
+        } else if (node.op == Op::texture) {
+            found.may_be_inside |= is_pointer;
+            pending.emplace_back(node.operands[0], is_pointer);
         } else {
             const bool is_offset = graph_.exprs.is_offset(node);
             // Arithmetic on numbers may make any address.
@@ -84,7 +87,7 @@ Targets Pointers::observed() const {
     Targets found;
     for (uint32_t id = 0; id < exprs.size(); ++id) {
         const ExprNode node = exprs[{id}];
-        if (node.op <= Op::load || node.op == Op::select || exprs.type(node.operands[0]) != ScalarType::u64) continue;
+        if (node.op <= Op::load || node.op == Op::select || node.op == Op::texture || exprs.type(node.operands[0]) != ScalarType::u64) continue;
         Targets operands;
         for (int i = exprs.is_offset(node) ? 1 : 0; i < format::operand_count(node.op, node.index); ++i)
             operands.merge(addresses_in(node.operands[i]));

@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 
 #include "compiler/analysis/footprint.hpp"
+#include "compiler/ir/pointers.hpp"
+#include "compiler/ir/textures.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
 
@@ -8,6 +10,7 @@ namespace cgc::passes {
 namespace {
 
 using namespace ir;
+using kernels::Resource;
 
 constexpr Wide most_stray_bytes = 16 << 20;
 
@@ -108,6 +111,7 @@ private:
                                    buffer.read_only ? "" : " of this graph"),
                        &touch);
             }
+            check_fetch(node, launch, access);
             if (touch.stray_bytes > 0) check_bounds(node, launch, touch, range);
             if (access.reads && is_unwritten(*touch.buffer) && !written_here.contains(*touch.buffer) &&
                 !writes_anywhere && analysis::find_witness(graph_, launch, touch, [](Wide) { return true; })) {
@@ -136,6 +140,43 @@ private:
                                          "grid that it may need, and pass the count",
                                          node.origin.name, why),
                              {{kernel.kernel->declaration, "it is declared here"}}});
+    }
+
+    /// What a fetch is given, if that certainly isn't the kind of texture that it needs.
+    std::optional<std::string> misfit_of(const Launch& launch, const kernels::Access& access) {
+        const std::vector<TextureView> views = textures_passed(graph_, launch, access.handles);
+        const auto suits = [&](const TextureView& view) {
+            return access.resource == (view.is_linear ? Resource::linear_memory : Resource::pitched_memory);
+        };
+        if (std::ranges::any_of(views, suits)) return std::nullopt;
+        if (!views.empty()) {
+            return fmt::format("a {} texture over '{}', which only '{}' can read", views[0].is_linear ? "linear" : "2-D",
+                               graph_.buffers[views[0].start.buffer].name, views[0].is_linear ? "tex1Dfetch" : "tex2D");
+        }
+        if (access.resource != Resource::cuda_array) return std::nullopt;
+        // One that a device loop carries.
+        Targets targets;
+        for (const kernels::ArgumentBytes& bytes : access.handles) {
+            for (const Argument::Field& field : launch.arguments[bytes.argument].fields) {
+                if (field.offset == bytes.offset) targets.merge(pointers_.targets(field.value));
+            }
+        }
+        if (targets.is_unknown || targets.buffers.empty()) return std::nullopt;
+        return fmt::format("a texture over '{}'", graph_.buffers[*targets.buffers.begin()].name);
+    }
+
+    void check_fetch(const Node& node, const Launch& launch, const kernels::Access& access) {
+        const std::optional<std::string> given = access.handles.empty() ? std::nullopt : misfit_of(launch, access);
+        if (!given) return;
+        const char* const need = access.resource == Resource::linear_memory    ? "a linear texture"
+                                 : access.resource == Resource::pitched_memory ? "a 2-D texture"
+                                                                               : "a CUDA array";
+        const SourceRange argument = launch.arguments[access.handles[0].argument].range;
+        Diagnostic diagnostic{argument.file != 0 ? argument : node.origin.range,
+                              fmt::format("'{}' needs {} here, but this is {}", node.origin.name, need, *given)};
+        if (const SourceRange place = sources_.range_at(access.where.file, access.where.position); place.file != 0)
+            diagnostic.notes.push_back({place, "it is used here"});
+        diagnostics_.report(std::move(diagnostic));
     }
 
     /// Only a wrapper can load device values, and it calls the kernel's copy.
@@ -208,6 +249,7 @@ private:
     Sources& sources_;
     Diagnostics& diagnostics_;
     std::vector<uint8_t> is_written_;
+    const Pointers pointers_{graph_};
 };
 
 }  // namespace

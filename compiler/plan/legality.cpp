@@ -57,6 +57,8 @@ std::string_view remedy_for(const Graph& graph, Scope scope, const Touch& a, con
     const kernels::Access &first = *a.access, &second = *b.access;
     const std::optional<Region> x = scope == Scope::thread ? a.per_element : block_region(graph, a, earlier.share);
     const std::optional<Region> y = scope == Scope::thread ? b.per_element : block_region(graph, b, later.share);
+    if (first.resource != kernels::Resource::none || second.resource != kernels::Resource::none)
+        return "read the array through a pointer, since a texture doesn't see what its own kernel writes";
     const bool has_one_owner = x && y && analysis::same_owner(*x, *y);
     if (!has_one_owner && !(a.is_only_target && b.is_only_target)) return "pass the array as an argument of its own";
     if (!(first.is_plain || first.is_atomic) || !(second.is_plain || second.is_atomic))

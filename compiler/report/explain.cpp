@@ -44,6 +44,8 @@ std::string assumption(const Graph& graph, const ir::Touch& touch) {
     const char* verb = access.writes ? "write" : "read";
     const std::string target = touch.buffer ? "all of " + graph.buffers[*touch.buffer].name
                                             : "any argument, variable or buffer whose address was stored";
+    if (access.resource != kernels::Resource::none)
+        return touch.buffer ? "" : fmt::format("the texture{} can't be traced, so it may read {}", where, target);
     if (!access.is_certain && !touch.has_offset)
         return fmt::format("the code{} can't be analysed, so it may {} {}", where, verb, target);
     if (!touch.buffer) return fmt::format("the pointer{} can't be traced, so it may {} {}", where, verb, target);

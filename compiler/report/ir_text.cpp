@@ -33,6 +33,7 @@ std::string_view name_of(Op op) {
         case Op::max: return "max";
         case Op::select: return "select";
         case Op::load: return "load";
+        case Op::texture: return "texture";
         default: return "bitcast";
     }
 }

@@ -254,6 +254,16 @@ void Arguments::check_arrays() {
     changed_ = false;
 }
 
+void Arguments::check_texture(uint64_t address) const {
+    const uint32_t alignment = backend_.texture_alignment();
+    if (address % alignment == 0) return;
+    for (const size_t index : by_address_) {
+        if (address - arrays_[index].address >= given_[index].room) continue;
+        refuse(in_quotes(image_.parameters[index].name) + " is read through a texture, so it must be aligned to " +
+               std::to_string(alignment) + " bytes, as the start of an allocation is");
+    }
+}
+
 void Arguments::check_overlaps() {
     std::sort(by_address_.begin(), by_address_.end(),
               [&](size_t a, size_t b) { return arrays_[a].address < arrays_[b].address; });

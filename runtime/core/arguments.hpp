@@ -29,6 +29,8 @@ public:
     void check_complete(const std::vector<bool>& used) const;
     /// Sizes and overlaps, which can't be judged until all the arguments are in.
     void check_arrays();
+    /// Refuses an array that is bound where the device can't start a texture.
+    void check_texture(uint64_t address) const;
 
     /// The bits of an `Op::parameter`.
     uint64_t read(const format::Expression& leaf) const;

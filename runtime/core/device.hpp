@@ -7,6 +7,7 @@
 #include <span>
 
 #include "runtime/format/image.hpp"
+#include "runtime/format/texture.hpp"
 
 namespace cgc::core {
 
@@ -41,6 +42,8 @@ public:
     virtual const format::Variant& variant() const = 0;
     /// Of any buffer but an argument.
     virtual uint64_t address(const format::Buffer& buffer) const = 0;
+    /// The handle that an `Op::texture` has from now on. The texture isn't empty.
+    virtual uint64_t texture(format::ExprIndex expression, const format::Texture& texture) = 0;
     virtual void launch(const LaunchValues& values, void* stream) = 0;
     virtual void reset_state() = 0;
 
@@ -74,6 +77,8 @@ public:
     virtual const char* refuse_memory(const void* /*data*/, size_t /*bytes*/, Memory::Place /*place*/) {
         return nullptr;
     }
+    /// What the address of a texture must be a multiple of.
+    virtual uint32_t texture_alignment() const { return 1; }
     virtual void synchronize(Stream /*stream*/) {}
     virtual double time(const std::function<void()>& enqueue, Stream stream);
 };

@@ -17,7 +17,7 @@ public:
         for (format::ExprIndex i = 0; i < expressions.size(); ++i) {
             const auto& e = expressions[i];
             const int count = format::operand_count(e.op, e.index);
-            varies[i] = count == 0 && e.op != format::Op::constant;
+            varies[i] = (count == 0 && e.op != format::Op::constant) || e.op == format::Op::texture;
             for (int k = 0; k < count; ++k) varies[i] = varies[i] || varies[e.operands[k]];
             if (varies[i]) {
                 varying_.push_back(i);
@@ -27,7 +27,8 @@ public:
         }
     }
 
-    /// `leaf` gives the bits of a parameter, an address or a condition. Allocates nothing.
+    /// `leaf` gives the bits of a parameter, an address or a condition, and of a texture whose operands have new
+    /// `values`. Allocates nothing.
     template <class Leaf>
     void update(const Leaf& leaf) {
         for (const format::ExprIndex i : varying_) {
@@ -35,7 +36,7 @@ public:
             const int count = format::operand_count(e.op, e.index);
             const auto has_changed = [&](format::ExprIndex operand) { return changed_[operand] != 0; };
             if (count != 0 && std::none_of(e.operands.begin(), e.operands.begin() + count, has_changed)) continue;
-            const uint64_t bits = count == 0 ? leaf(e) : compute(e);
+            const uint64_t bits = count == 0 || e.op == format::Op::texture ? leaf(e) : compute(e);
             if (bits == values_[i]) continue;
             values_[i] = bits;
             changed_[i] = 1;

@@ -34,7 +34,16 @@ struct Graph::State {
         }
     }
 
+    uint64_t texture_handle(const format::Expression& e) const {
+        const auto operand = [&](int i) { return evaluator.values()[e.operands[i]]; };
+        const auto texture = format::Texture::from(e.index, operand(0), operand(1), operand(2));
+        if (texture.width == 0) return 0;
+        arguments.check_texture(texture.address);
+        return instance->texture(&e - variant.expressions.data(), texture);
+    }
+
     uint64_t leaf_value(const format::Expression& leaf) const {
+        if (leaf.op == format::Op::texture) return texture_handle(leaf);
         if (leaf.op == format::Op::parameter) return arguments.read(leaf);
         // The GPU puts its own in their place. The one after the last is the table of a stepwise launch.
         if (leaf.op == format::Op::condition) return leaf.index == variant.condition_count ? 0 : leaf.index;

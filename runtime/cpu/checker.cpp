@@ -306,6 +306,10 @@ void Checker::check_races(Region& region, ThreadId thread, const Access& access)
         for (Past& past : history) {
             if (past.bytes == 0 && !slot) slot = &past;
             if (!(past.bytes & present.bytes)) continue;
+            if (access.flags & sampled && past.flags & writing && !(past.flags & silently)) {
+                report_stale_texel(region, region.begin + first, present, past);
+                continue;
+            }
             // An atomic update follows every earlier one, so whatever follows it follows them too.
             constexpr uint8_t updating = reading | writing | atomically;
             if (present.flags == updating && past.flags == updating && past.bytes == present.bytes) {
@@ -344,6 +348,14 @@ void Checker::report_race(const Region& region, uint64_t address, const Past& pr
            fmt::format("race on {}: nothing orders this {} and a {} by {}{}", region.element(address),
                        verb(present.flags), verb(past.flags), other, harmless ? ", though the values are equal" : ""),
            present.thread(), past.site, fmt::format("the other {} is here", verb(past.flags)));
+}
+
+void Checker::report_stale_texel(const Region& region, uint64_t address, const Past& present, const Past& past) {
+    if (!is_new(true, present.site, past.site)) return;
+    report(true, present.site,
+           fmt::format("texture fetch of {}, which this kernel has written; a texture may not see the new value",
+                       region.element(address)),
+           present.thread(), past.site, "the write is here");
 }
 
 bool Checker::is_new(bool is_error, SiteIndex site, SiteIndex other_site) {

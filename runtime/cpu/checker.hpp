@@ -77,6 +77,7 @@ private:
     void check_initialised(Region& region, ThreadId thread, const Access& access);
     void check_races(Region& region, ThreadId thread, const Access& access);
     void report_race(const Region& region, uint64_t address, const Past& present, const Past& past);
+    void report_stale_texel(const Region& region, uint64_t address, const Past& present, const Past& past);
     void forget_accesses();
     bool is_new(bool is_error, SiteIndex site, SiteIndex other_site);
 

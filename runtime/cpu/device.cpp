@@ -67,6 +67,10 @@ public:
         return addresses_.at(&buffer - variant_.buffers.data());
     }
 
+    uint64_t texture(format::ExprIndex expression, const format::Texture& texture) override {
+        return executor_.set_texture(expression, texture);
+    }
+
     void launch(const core::LaunchValues& values, void* /*stream*/) override {
         const Fibres::FaultGuard guard;
         values_ = &values;

@@ -12,6 +12,7 @@
 #include "runtime/cpu/checker.hpp"
 #include "runtime/cpu/fibres.hpp"
 #include "runtime/cpu/launch.hpp"
+#include "runtime/format/texture.hpp"
 
 namespace cgc::cpu {
 
@@ -23,6 +24,8 @@ public:
     /// Needs a FaultGuard. Throws Error, except that it leaves to the checker what it has reported there, and gives
     /// false.
     bool run(const Launch& launch);
+    /// Gives the handle, which is the same for every texture of one expression.
+    uint64_t set_texture(format::ExprIndex expression, const format::Texture& texture);
 
 private:
     struct Block;
@@ -118,6 +121,10 @@ private:
     void cluster_barrier(SiteIndex site, bool wait) override;
     uint32_t warp(SiteIndex site, WarpOp op, uint32_t mask, uint64_t value, uint32_t source_lane) override;
 
+    // textures.cpp
+    void sample(SiteIndex site, uint64_t handle, uint32_t dimensions, uint32_t x, uint32_t y,
+                std::byte* result) override;
+
     // services.cpp
     Space space_of(SiteIndex site, uint64_t address) override;
     uint64_t map_shared(SiteIndex site, uint64_t address, uint32_t block_rank) override;
@@ -142,6 +149,7 @@ private:
     bool prints_;
     Fibres fibres_;
     uint64_t ticks_ = 0;
+    std::unordered_map<uint64_t, format::Texture> textures_;
 
     // Of the launch at hand.
     const Launch* launch_ = nullptr;

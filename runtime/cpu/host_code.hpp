@@ -62,6 +62,7 @@ enum AccessFlags : uint8_t {
     writing = 2,
     atomically = 4,
     releasing = 8,
+    sampled = 16,  ///< Through a texture.
     speculative = 32,  ///< A tile's load, of cells that the program may never read.
 };
 
@@ -83,6 +84,9 @@ public:
     virtual int print(SiteIndex site, const char* format, const std::byte* arguments) = 0;
     virtual uint64_t allocate(SiteIndex site, uint64_t bytes) = 0;
     virtual void release(SiteIndex site, uint64_t address) = 0;
+    /// Stores four 32-bit channels. With one dimension `x` is an int; with two, `x` and `y` are floats.
+    virtual void sample(SiteIndex site, uint64_t handle, uint32_t dimensions, uint32_t x, uint32_t y,
+                        std::byte* result) = 0;
     virtual void set_condition(SiteIndex site, uint64_t handle, uint32_t value) = 0;
     /// Ends the launch with the error `what` + `detail`.
     virtual void fail(SiteIndex site, const char* what, const char* detail) = 0;

@@ -21,8 +21,8 @@ struct Header {
 
 }  // namespace
 
-std::string seal(std::string_view body) {
-    const Header header{.length = body.size(), .checksum = XXH64(body.data(), body.size(), file_version)};
+std::string seal(std::string_view body, uint32_t version) {
+    const Header header{.version = version, .length = body.size(), .checksum = XXH64(body.data(), body.size(), version)};
     return std::string(reinterpret_cast<const char*>(&header), sizeof header).append(body);
 }
 

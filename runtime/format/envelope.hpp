@@ -9,10 +9,11 @@
 
 namespace cgc::format {
 
-/// The newest version that this runtime reads, and the one that it writes.
-constexpr uint32_t file_version = 1;
+/// The newest version that this runtime reads. Version 2 added textures.
+constexpr uint32_t file_version = 2;
 
-std::string seal(std::string_view body);
+/// `version` is the oldest that has all that the body uses, so that older runtimes read what they can.
+std::string seal(std::string_view body, uint32_t version = 1);
 
 /// The body, within `bytes`. Throws Error, naming `origin`, if the bytes are not as `seal` left them.
 std::string_view unseal(std::span<const std::byte> bytes, const std::string& origin);

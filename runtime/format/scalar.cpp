@@ -190,7 +190,7 @@ const MathFunction* math_function(uint32_t index) {
 
 int operand_count(Op op, uint32_t index) {
     if (op == Op::math) return math_function(index)->arity;
-    if (op == Op::select) return 3;
+    if (op == Op::select || op == Op::texture) return 3;
     if (op >= Op::add) return 2;
     return op >= Op::load ? 1 : 0;
 }

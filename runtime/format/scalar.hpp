@@ -45,6 +45,9 @@ enum class Op : uint8_t {
     select,
     /// The `<cmath>` function `math_function(index)`, on f32 or f64 operands of the result's type.
     math,
+    /// The u64 handle of a texture object, which the device makes: see texture.hpp. It covers the second operand's
+    /// i64 count of bytes from the first. The third is 0 for a linear texture, else `pitch << 32 | width`.
+    texture,
 };
 
 /// Integers are sign- or zero-extended to 64 bits; floating-point values are their bit pattern, zero-extended.
@@ -80,8 +83,8 @@ const MathFunction* math_function(uint32_t index);
 
 int operand_count(Op op, uint32_t index);
 
-/// Applies an operation that isn't a leaf. It is total: integers wrap, dividing by zero gives 0, and an oversized
-/// shift gives 0 or -1. The compiler turns those cases into errors or requirements where they matter.
+/// Applies an operation that isn't a leaf or a texture. It is total: integers wrap, dividing by zero gives 0, and an
+/// oversized shift gives 0 or -1. The compiler turns those cases into errors or requirements where they matter.
 Scalar apply(Op op, uint32_t index, ScalarType result, const std::array<Scalar, 3>& operands);
 
 }  // namespace cgc::format

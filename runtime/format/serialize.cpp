@@ -4,6 +4,7 @@
 #include "image_generated.h"
 #include "runtime/format/envelope.hpp"
 #include "runtime/format/image.hpp"
+#include "runtime/format/texture.hpp"
 #include "runtime/format/validate.hpp"
 
 namespace cgc::format {
@@ -120,7 +121,7 @@ public:
         const auto variants = put(image.variants);
         stored::FinishImageBuffer(out_, stored::CreateImage(out_, name, image.alignment, image.fmad, image.fast_math,
                                                             parameters, extents, externs, variants));
-        return seal({reinterpret_cast<const char*>(out_.GetBufferPointer()), out_.GetSize()});
+        return seal({reinterpret_cast<const char*>(out_.GetBufferPointer()), out_.GetSize()}, has_textures(image) ? 2 : 1);
     }
 };
 

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cgc/error.hpp>
 
+#include "runtime/format/texture.hpp"
+
 namespace cgc::format {
 namespace {
 
@@ -86,6 +88,8 @@ private:
             case Op::less:
             case Op::less_equal: return a == b && e.type == ScalarType::boolean;
             case Op::select: return a == ScalarType::boolean && b == e.type && c == e.type;
+            case Op::texture:
+                return e.type == ScalarType::u64 && a == e.type && b == ScalarType::i64 && c == ScalarType::i64;
             default: return std::count(types.begin(), types.begin() + count, e.type) == count;
         }
     }
@@ -93,9 +97,12 @@ private:
     void check(const std::vector<Expression>& expressions) const {
         for (size_t position = 0; position < expressions.size(); ++position) {
             const Expression& e = expressions[position];
-            expect(e.op <= Op::math && e.op != Op::load && e.type <= ScalarType::f64 &&
+            expect(e.op <= Op::texture && e.op != Op::load && e.type <= ScalarType::f64 &&
                        (e.op != Op::math || math_function(e.index)),
                    "an expression has an unknown operation or type");
+            const Sampling sampling = Sampling::unpacked(e.index);
+            expect(e.op != Op::texture || (variant_ && !sampling.fault() && sampling.packed() == e.index),
+                   "a texture has an unknown format");
             const int count = operand_count(e.op, e.index);
             if (count == 0) {
                 check_leaf(e);

@@ -22,6 +22,7 @@ public:
     void release(void* data, Memory::Place place) noexcept override;
     void copy(void* to, const void* from, size_t bytes) override;
     const char* refuse_memory(const void* data, size_t bytes, Memory::Place place) override;
+    uint32_t texture_alignment() const override { return format::texture_alignment; }
     void synchronize(Stream stream) override;
     double time(const std::function<void()>& enqueue, Stream stream) override;
 

@@ -7,6 +7,7 @@
 #include "runtime/gpu/builder.hpp"
 #include "runtime/gpu/retired.hpp"
 #include "runtime/gpu/stepper.hpp"
+#include "runtime/gpu/textures.hpp"
 
 namespace cgc::gpu {
 namespace {
@@ -98,6 +99,15 @@ public:
         }
     }
 
+    uint64_t texture(format::ExprIndex expression, const format::Texture& texture) override {
+        const SetupScope scope(backend_.context());
+        if (textures_.has_many_unused()) {
+            check(wait(), "finish graph", name());
+            textures_.destroy_unused();
+        }
+        return textures_.use(expression, texture);
+    }
+
     void launch(const core::LaunchValues& values, void* on) override {
         auto* stream = static_cast<CUstream>(on);
         const ContextScope scope(backend_.context());
@@ -137,6 +147,7 @@ public:
 
     void prepare(const core::LaunchValues& values) override {
         note_changes(values);
+        textures_.keep();  // The caller may launch or copy what it is given.
         // Updates reach only the executable graph, and the caller is about to look at the other.
         if (!executable_ || changed_since_built_) rebuild(values);
     }
@@ -258,6 +269,7 @@ private:
         const std::vector<CUgraphNode> before(tips, tips + count);
 
         captured_ = true;
+        textures_.keep();
         Built built = build(environment_, slots_, graph, {true, values.values, values.externs});
         for (CUgraphNode to : built.first) {
             for (CUgraphNode from : before) {
@@ -289,6 +301,7 @@ private:
     Arena state_;
     Arena decisions_;
     std::shared_ptr<void> pinned_;
+    Textures textures_;
     HostFailure failure_;
     const Environment environment_;
     std::vector<core::ProvidedExtern> externs_;

@@ -18,6 +18,7 @@
 #include "tests/support/graphs.hpp"
 #include "tests/support/processes.hpp"
 #include "tools/cgc/arrays/files.hpp"
+#include "tests/random/textures/generate.hpp"
 
 namespace cgc::test::random {
 namespace {
@@ -215,8 +216,11 @@ int main(int argc, char** argv) try {
          "steps run by the last block", "scalar nodes worked out by their readers", "branches batched"}};
     const stencils::Family loop_programs{
         "loops", loops::generate, {"kernels run in lockstep", "launches given another shape"}};
+    const stencils::Family texture_programs{
+        "textures", textures::generate, {"temporaries kept in registers", "temporaries that share memory"}};
     Settings settings;
     bool only_print = false, only_stencils = false, only_blocks = false, only_loops = false;
+    bool only_textures = false;
     std::string fault;
     CLI::App app("Tests cgc with random programs.");
     app.option_defaults()->always_capture_default();
@@ -241,6 +245,8 @@ int main(int argc, char** argv) try {
         ->excludes("--plant", "--shrink", stencils_flag);
     app.add_flag("--loops", only_loops, "The same for kernels with long loops, or in poor shapes")
         ->excludes("--plant", "--shrink", "--blocks", stencils_flag);
+    app.add_flag("--textures", only_textures, "The same for kernels that read arrays through textures")
+        ->excludes("--plant", "--shrink", "--blocks", "--loops", stencils_flag);
     app.add_option("--least-share,--least-tiled", settings.least_share,
                    "With one of these, fail if a smaller share of the programs gets one of the optimisations")
         ->check(CLI::Range(0.0, 1.0));
@@ -248,6 +254,7 @@ int main(int argc, char** argv) try {
     const stencils::Family* family = only_stencils ? &stencil_programs
                                      : only_blocks ? &block_programs
                                      : only_loops  ? &loop_programs
+                                     : only_textures ? &texture_programs
                                                    : nullptr;
     if (family && app.count("--levels") == 0) settings.levels = {2};
     if (family && app.count("--runs") == 0) settings.runs = 1;

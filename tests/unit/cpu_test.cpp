@@ -167,7 +167,9 @@ TEST_CASE("a kernel that can't go on gives a located error", "[cpu]") {
     CHECK_THAT(error("if (y[0]) asm volatile(\"wgmma.fence.sync.aligned;\");\nasm "
                      "volatile(\"tcgen05.fence::before_thread_sync;\");"),
                ContainsSubstring("user.cu:3:1: error: the CPU device can't run the PTX instruction 'tcgen05."));
-    CHECK_THAT(error("y[0] = tex2D<int>(y[1], 0.f, 0.f);"), ContainsSubstring("can't run code that uses textures"));
+    CHECK_THAT(error("y[0] = tex2D<int>(y[1], 0.f, 0.f);"), ContainsSubstring("only a texture that the graph made"));
+    CHECK_THAT(error("y[0] = tex3D<int>(y[1], 0.f, 0.f, 0.f);"), ContainsSubstring("fetch that needs a CUDA array"));
+    CHECK_THAT(error("surf2Dwrite(1, y[1], 0, 0);"), ContainsSubstring("can't run code that uses surfaces"));
     CHECK_THAT(error("__device__ int missing(int); y[0] = missing(1);"),
                ContainsSubstring("error: the device function 'missing(int)' is not defined"));
     CHECK_THAT(error("assert(i != 3);"), ContainsSubstring("user.cu:2:1: error: assertion failed: i != 3\nnote: in "

@@ -60,8 +60,12 @@ Place place_of(const Value* pointer, const llvm::DataLayout& layout) {
 
 class KeptPointerFinder {
 public:
-    explicit KeptPointerFinder(const llvm::Function& function)
-        : function_(function), layout_(function.getDataLayout()) {}
+    KeptPointerFinder(const llvm::Function& function, bool is_handle)
+        : function_(function), layout_(function.getDataLayout()), is_handle_(is_handle) {}
+
+    bool is_wanted(const Value& value) const {
+        return is_handle_ ? value.getType()->isIntegerTy(64) : value.getType()->isPointerTy();
+    }
 
     bool add(const Place& read) {
         constexpr int most_copies = 16;
@@ -135,12 +139,13 @@ private:
         const Value* value = store ? store->getValueOperand() : bulk->getArgOperand(1);
         if (isa<llvm::Constant>(value) && llvm::cast<llvm::Constant>(value)->isNullValue()) return true;
         found.values.push_back(value);
-        return store && value->getType()->isPointerTy() &&
+        return store && is_wanted(*value) &&
                ((read.start - write.start) | read.stride | write.stride) % pointer_bytes == 0;
     }
 
     const llvm::Function& function_;
     const llvm::DataLayout& layout_;
+    bool is_handle_;
     int copies_ = 0;
 };
 
@@ -160,9 +165,9 @@ llvm::SmallVector<const Value*> objects_of(const Value* pointer) {
     return objects;
 }
 
-std::optional<KeptPointers> kept_pointers(const llvm::LoadInst& load) {
-    KeptPointerFinder finder(*load.getFunction());
-    if (!load.getType()->isPointerTy() || !finder.add(place_of(load.getPointerOperand(), load.getDataLayout())))
+std::optional<KeptPointers> kept_pointers(const llvm::LoadInst& load, bool is_handle) {
+    KeptPointerFinder finder(*load.getFunction(), is_handle);
+    if (!finder.is_wanted(load) || !finder.add(place_of(load.getPointerOperand(), load.getDataLayout())))
         return std::nullopt;
     return std::move(finder.found);
 }

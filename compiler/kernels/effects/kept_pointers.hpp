@@ -16,6 +16,7 @@ struct KeptPointers {
 };
 
 /// All that a load of a pointer may give. Empty if something out of sight may have stored it.
-std::optional<KeptPointers> kept_pointers(const llvm::LoadInst& load);
+/// With `is_handle` it follows texture objects instead.
+std::optional<KeptPointers> kept_pointers(const llvm::LoadInst& load, bool is_handle = false);
 
 }  // namespace cgc::kernels

@@ -62,7 +62,7 @@ void note_address(std::string_view instruction, bool is_second, OpaqueEffects::O
     if (open != std::string::npos && text[open + 1] == '$') {
         const auto [end, error] = std::from_chars(text.data() + open + 2, text.data() + text.size(), operand.number);
         if (*end == '+') operand.size = 0;
-        if (error == std::errc() && (*end == ']' || *end == '+')) return effects.operands.push_back(operand);
+        if (error == std::errc() && (*end == ']' || *end == (operand.resource == Resource::none ? '+' : ','))) return effects.operands.push_back(operand);
     }
     effects.reads_anything |= operand.reads;
     effects.writes_anything |= operand.writes;
@@ -81,10 +81,16 @@ void note_asynchronous_copy(std::string_view mnemonic, std::string_view instruct
 }
 
 /// Only one of one or two dimensions can be a view of linear memory, and so of a buffer.
-void note_texture(std::string_view name, OpaqueEffects& effects) {
+void note_texture(std::string_view name, std::string_view instruction, OpaqueEffects& effects) {
     const bool is_array = std::ranges::any_of(Words{".3d", ".cube", ".acube", ".a1d", ".a2d"},
                                               [&](std::string_view shape) { return contains(name, shape); });
-    (is_array ? effects.reads_outside : effects.reads_anything) = true;
+    effects.reads_outside |= is_array;
+    // CUDA documents `tex1D` and gathers only for CUDA arrays, but nothing stops a program from trying them elsewhere.
+    Resource resource = Resource::cuda_array;
+    if (name.starts_with("tex.") && contains(name, ".2d.")) resource = Resource::pitched_memory;
+    if (contains(name, ".1d.") && name.ends_with(".s32")) resource = Resource::linear_memory;
+    if (name.starts_with("txq.")) resource = Resource::none;
+    note_address(instruction, false, {.reads = !is_array, .resource = resource}, effects);
 }
 
 void note_memory_instruction(std::string_view opcode, std::string_view mnemonic, std::string_view instruction,
@@ -140,8 +146,9 @@ void note_instruction(std::string_view instruction, OpaqueEffects& effects) {
     } else if (opcode == "mbarrier") {
         effects.is_collective = effects.is_meeting = effects.talks = true;
     } else if (is_any(opcode, {"tex", "tld4", "txq"})) {
-        note_texture(mnemonic, effects);
+        note_texture(mnemonic, instruction, effects);
     } else if (is_any(opcode, {"suld", "sust", "sured", "suq"})) {
+        note_address(instruction, false, {.resource = Resource::cuda_array}, effects);
         effects.reads_outside = true;
         effects.writes_outside |= opcode == "sust" || opcode == "sured";
         // Like a volatile load.
@@ -169,7 +176,7 @@ OpaqueEffects effects_of_nvvm(std::string_view name, bool touches_no_memory) {
         effects.reads_pointers = contains(name, ".load.");
         effects.writes_pointers = contains(name, ".store.");
     } else if (starts_with_any(name, {"tex.", "tld4.", "txq."})) {
-        note_texture(name, effects);
+        note_texture(name, "", effects);
     } else if (name.starts_with("mbarrier.") || (name.starts_with("cp.async.") && !contains(name, "bulk"))) {
         effects.is_collective = effects.talks = effects.reads_pointers = true;
         effects.is_meeting = name.starts_with("mbarrier.");

@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "compiler/kernels/effects/summary.hpp"
+
 namespace cgc::kernels {
 
 /// Stands among the variables for what no buffer is part of: the device's heap, CUDA arrays, and the
@@ -17,6 +19,8 @@ struct OpaqueEffects {
         unsigned size = 0;  ///< 0: anywhere in what it points into.
         bool reads = false;
         bool writes = false;
+        /// If it is a texture or surface object. No buffer is part of a CUDA array, so that neither reads nor writes.
+        Resource resource = Resource::none;
     };
     std::vector<Operand> operands;
     bool reads_pointers = false;  ///< Anywhere in whatever its operands point into.

@@ -53,6 +53,36 @@ bool may_print_strings(const llvm::Value* format) {
     return !llvm::getConstantStringInfo(format, text) || string_conversion.match(text);
 }
 
+/// Whether the use is as the object of a texture fetch, and as nothing else in that assembly.
+bool is_fetched_from(const llvm::Use& use) {
+    const auto* call = dyn_cast<llvm::CallInst>(use.getUser());
+    const auto* assembly = call ? dyn_cast<llvm::InlineAsm>(call->getCalledOperand()) : nullptr;
+    if (!assembly || assembly->getAsmString().count(';') > 1) return false;
+    const OpaqueEffects effects = effects_of_assembly(assembly->getAsmString());
+    const size_t outputs = call->getType()->isStructTy() ? call->getType()->getStructNumElements() : 1;
+    return effects.operands.size() == 1 && effects.operands[0].resource != Resource::none && effects.operands[0].reads &&
+           effects.operands[0].number == outputs + use.getOperandNo();
+}
+
+/// Whether a kernel fetches through a value, and otherwise only chooses it or compares it with constants.
+bool is_only_texture(const llvm::Value& handle) {
+    bool fetches = false;
+    llvm::SmallPtrSet<const llvm::Value*, 8> seen;
+    for (llvm::SmallVector<const llvm::Value*> pending{&handle}; !pending.empty();) {
+        for (const llvm::Use& use : pending.pop_back_val()->uses()) {
+            const llvm::User* user = use.getUser();
+            if (isa<llvm::PHINode, llvm::SelectInst, llvm::FreezeInst>(user)) {
+                if (seen.insert(user).second) pending.push_back(user);
+            } else if (is_fetched_from(use)) {
+                fetches = true;
+            } else if (!isa<llvm::ICmpInst>(user) || !isa<llvm::ConstantInt>(user->getOperand(1))) {
+                return false;
+            }
+        }
+    }
+    return fetches;
+}
+
 class FunctionReader {
 public:
     FunctionReader(llvm::Function& function, const VariableNames& names)
@@ -143,8 +173,8 @@ private:
     void read_load(const llvm::LoadInst& load) {
         const uint32_t size = size_of(load.getType());
         if (const std::optional<ArgumentBytes> bytes = terms_.argument_at(load.getPointerOperand(), size)) {
-            // Only pointers are followed: one read as anything else is out of sight.
-            if (!load.getType()->isPointerTy()) summary_.escapes.push_back(*bytes);
+            // Only pointers and textures are followed: one read as anything else is out of sight.
+            if (!load.getType()->isPointerTy() && !is_only_texture(load)) summary_.escapes.push_back(*bytes);
             return;
         }
         if (load.isAtomic()) collective("uses atomic loads");
@@ -233,6 +263,10 @@ private:
                 return;
             }
             address = call.getArgOperand(operand.number - outputs);
+            if (operand.resource != Resource::none) {
+                read_texture(call, address, operand);
+                continue;
+            }
             // A predicate or a branch in the assembly may skip it.
             touch(call, address,
                   {.size = operand.size, .reads = operand.reads, .writes = operand.writes, .is_certain = false});
@@ -240,6 +274,16 @@ private:
         for (const llvm::Value* operand : call.args()) {
             if (operand != address || llvm::count(call.args(), address) > 1) escape(operand);
         }
+    }
+
+    void read_texture(const llvm::CallInst& call, const llvm::Value* handle, const OpaqueEffects::Operand& operand) {
+        Provenance from = terms_.provenance(handle, true);
+        Access access{.address = terms_.term(handle), .reads = true, .is_certain = false, .resource = operand.resource};
+        // Only an argument can be followed to what it is over.
+        if (from.is_unknown || from.may_be_private || !from.variables.empty()) from = {.is_unknown = true};
+        access.handles = from.arguments;
+        access.provenance = operand.reads ? std::move(from) : Provenance{.variables = {std::string(outside_memory)}};
+        record(call, std::move(access));
     }
 
     void apply(const llvm::CallInst& call, const OpaqueEffects& effects) {

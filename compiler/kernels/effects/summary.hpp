@@ -104,6 +104,9 @@ struct Loop {
     TermId again = 0;  ///< Holds on a trip that another follows.
 };
 
+/// What the texture or surface object that an access goes through must be over.
+enum class Resource : uint8_t { none, linear_memory, pitched_memory, cuda_array };
+
 struct Access {
     Provenance provenance;
     TermId address = 0;
@@ -124,6 +127,8 @@ struct Access {
     CodePosition where;
     int64_t loop = Loop::none;
     std::vector<uint32_t> sources;  ///< Of a write in a traceable kernel: the reads that it may depend on.
+    Resource resource = Resource::none;
+    std::vector<ArgumentBytes> handles;  ///< The arguments that such an object is certainly among, if any.
 };
 
 /// One evaluation of a subscript or dereference that a wrapper may redirect to a register.

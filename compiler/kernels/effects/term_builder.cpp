@@ -434,7 +434,7 @@ TermId TermBuilder::condition(const llvm::BasicBlock* from, const llvm::BasicBlo
     return binary(TermOp::bit_and, condition(from), edge_condition(from, to));
 }
 
-Provenance TermBuilder::provenance(const llvm::Value* pointer) const {
+Provenance TermBuilder::provenance(const llvm::Value* pointer, bool is_handle) const {
     Provenance result;
     bool has_root = false;
     llvm::SmallPtrSet<const llvm::Value*, 16> seen;
@@ -471,7 +471,7 @@ Provenance TermBuilder::provenance(const llvm::Value* pointer) const {
             llvm::append_range(pending, llvm::cast<llvm::User>(value)->operand_values());
         } else if (const auto bytes = load ? argument_at(load->getPointerOperand(), bits_of(load) / 8) : std::nullopt) {
             add_argument(*bytes);
-        } else if (const std::optional<KeptPointers> kept = load ? kept_pointers(*load) : std::nullopt) {
+        } else if (const std::optional<KeptPointers> kept = load ? kept_pointers(*load, is_handle) : std::nullopt) {
             llvm::append_range(pending, kept->values);
             std::ranges::for_each(kept->arguments, add_argument);
         } else if (is_outside_the_graph(*value)) {

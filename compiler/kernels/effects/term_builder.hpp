@@ -38,7 +38,8 @@ public:
     TermId condition(const llvm::BasicBlock* from, const llvm::BasicBlock* to);
     /// When a trip of the loop is followed by another.
     TermId goes_round(const llvm::Loop& loop);
-    Provenance provenance(const llvm::Value* pointer) const;
+    /// With `is_handle`, of a texture object, which is an integer.
+    Provenance provenance(const llvm::Value* pointer, bool is_handle = false) const;
     /// The bytes of a parameter that a load of `size` bytes reads, if that is what it reads.
     std::optional<ArgumentBytes> argument_at(const llvm::Value* pointer, uint32_t size) const;
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "runtime/format/texture.hpp"
+
 namespace cgc::arrays {
 namespace {
 
@@ -19,7 +21,8 @@ BoundGraph::BoundGraph(const Program& program, const Device& device, bool guarde
     for (const format::Parameter& array : parameters()) {
         if (!is_array(array.kind)) continue;
         const size_t bytes = element_count(program.parameter(array.name).shape) * array.type.size;
-        const size_t alignment = std::max(array.extents.empty() ? 1 : program.image().alignment, array.type.alignment);
+        const size_t alignment = std::max({array.extents.empty() ? 1 : program.image().alignment, array.type.alignment,
+                                           format::has_textures(program.image()) ? format::texture_alignment : 1});
         const size_t margin = guarded ? least_margin + alignment : room_for_stray_reads(bytes);
         Memory memory(device, bytes + 2 * margin, array.host ? Memory::Place::pinned_host : Memory::Place::device);
         if (guarded) {
