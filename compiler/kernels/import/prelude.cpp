@@ -38,6 +38,17 @@ std::string_view prelude() {
 #define _CG_CLUSTER_INTRINSICS_AVAILABLE
 #include <cooperative_groups.h>
 
+// In a precompiled header Clang 22 takes its own four versions of this for the first, so a fetch keeps one channel.
+namespace { namespace __cuda_tex {
+template <class __To, class __From> requires(sizeof(__To) > sizeof(typename __TypeInfoT<__To>::__base_t))
+struct __convert<__To, __From> {
+    __device__ static __To __run(__From __v) {
+        if constexpr (requires(__To __t) { __t.w; }) return {__v.x, __v.y, __v.z, __v.w};
+        else return {__v.x, __v.y};
+    }
+};
+} }
+
 #define CGC_ACCESS(TYPE, STATEMENT) if constexpr (sizeof(T) == sizeof(TYPE)) { STATEMENT; }
 #define CGC_LOAD(NAME, OP)                                                                                   \
     template <class T> __device__ __forceinline__ T NAME(const T* p) {                                       \
