@@ -18,7 +18,10 @@ constexpr int64_t most_columns = 131'072, most_rows = 65'000;
 
 Sampling as_cuda_takes(Sampling sampling, bool is_linear) {
     if (format::is_floating(sampling.channel)) sampling.normalises_values = false;
-    if (is_linear) return {.channel = sampling.channel, .channels = sampling.channels, .normalises_values = sampling.normalises_values};
+    if (is_linear)
+        return {.channel = sampling.channel,
+                .channels = sampling.channels,
+                .normalises_values = sampling.normalises_values};
     for (AddressMode& mode : sampling.address) {
         if (!sampling.normalises_coordinates && mode != AddressMode::border) mode = AddressMode::clamp;
     }
@@ -91,7 +94,8 @@ private:
             return fmt::format("a texture's rows must be a multiple of {} bytes apart{}; pad the array's rows",
                                format::texture_pitch_alignment, instead(pitch));
         });
-        const Expr last_row = exprs_.binary(Op::multiply, exprs_.binary(Op::subtract, height, exprs_.integer(1)), pitch);
+        const Expr last_row =
+            exprs_.binary(Op::multiply, exprs_.binary(Op::subtract, height, exprs_.integer(1)), pitch);
         bytes_ = exprs_.select(is_empty, exprs_.integer(0), exprs_.binary(Op::add, last_row, bytes_));
         rows_ = exprs_.binary(Op::add, exprs_.binary(Op::multiply, pitch, exprs_.integer(int64_t{1} << 32)), width);
     }
@@ -103,10 +107,10 @@ private:
         if (!place) reject(range_, "a texture must be made over an array or a temporary of the graph");
         ir::Buffer& buffer = builder_.graph.buffers[place->buffer];
         if (buffer.kind == ir::BufferKind::variable || !builder_.may_be_on_device(pointer)) {
-            reject(range_, fmt::format("a texture can't be made over '{}', which is {}; copy it to a temporary",
-                                       buffer.name,
-                                       buffer.kind == ir::BufferKind::variable ? "a variable of the CUDA code"
-                                                                               : "in host memory"));
+            reject(range_,
+                   fmt::format(
+                       "a texture can't be made over '{}', which is {}; copy it to a temporary", buffer.name,
+                       buffer.kind == ir::BufferKind::variable ? "a variable of the CUDA code" : "in host memory"));
         }
         // The runtime checks the caller's arrays.
         if (buffer.kind != ir::BufferKind::argument)
@@ -208,7 +212,8 @@ std::optional<Value> Elaborator::texture(const syntax::Call& call) {
 
     const Shape& shape = array.shape;
     if (is_linear) {
-        if (extents.empty() && !shape.length) reject(where, "'make_texture' needs a count, since a pointer has no extent");
+        if (extents.empty() && !shape.length)
+            reject(where, "'make_texture' needs a count, since a pointer has no extent");
         description.width =
             extents.empty() ? exprs_.binary(Op::multiply, *shape.length, product(exprs_, shape.row)) : extents[0];
     } else {

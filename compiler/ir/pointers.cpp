@@ -87,7 +87,9 @@ Targets Pointers::observed() const {
     Targets found;
     for (uint32_t id = 0; id < exprs.size(); ++id) {
         const ExprNode node = exprs[{id}];
-        if (node.op <= Op::load || node.op == Op::select || node.op == Op::texture || exprs.type(node.operands[0]) != ScalarType::u64) continue;
+        if (node.op <= Op::load || node.op == Op::select || node.op == Op::texture ||
+            exprs.type(node.operands[0]) != ScalarType::u64)
+            continue;
         Targets operands;
         for (int i = exprs.is_offset(node) ? 1 : 0; i < format::operand_count(node.op, node.index); ++i)
             operands.merge(addresses_in(node.operands[i]));

@@ -150,8 +150,9 @@ private:
         };
         if (std::ranges::any_of(views, suits)) return std::nullopt;
         if (!views.empty()) {
-            return fmt::format("a {} texture over '{}', which only '{}' can read", views[0].is_linear ? "linear" : "2-D",
-                               graph_.buffers[views[0].start.buffer].name, views[0].is_linear ? "tex1Dfetch" : "tex2D");
+            return fmt::format("a {} texture over '{}', which only '{}' can read",
+                               views[0].is_linear ? "linear" : "2-D", graph_.buffers[views[0].start.buffer].name,
+                               views[0].is_linear ? "tex1Dfetch" : "tex2D");
         }
         if (access.resource != Resource::cuda_array) return std::nullopt;
         // One that a device loop carries.

@@ -62,7 +62,7 @@ enum AccessFlags : uint8_t {
     writing = 2,
     atomically = 4,
     releasing = 8,
-    sampled = 16,  ///< Through a texture.
+    sampled = 16,      ///< Through a texture.
     speculative = 32,  ///< A tile's load, of cells that the program may never read.
 };
 

@@ -14,11 +14,11 @@ uint64_t Executor::set_texture(format::ExprIndex expression, const format::Textu
     return handle;
 }
 
-void Executor::sample(SiteIndex site, uint64_t handle, uint32_t dimensions, uint32_t x, uint32_t y,
-                      std::byte* result) {
+void Executor::sample(SiteIndex site, uint64_t handle, uint32_t dimensions, uint32_t x, uint32_t y, std::byte* result) {
     const auto found = textures_.find(handle);
     if (found == textures_.end())
-        return fail(site, "the CPU device can sample only a texture that the graph made, and that isn't empty", nullptr);
+        return fail(site, "the CPU device can sample only a texture that the graph made, and that isn't empty",
+                    nullptr);
     const format::Texture& texture = found->second;
     if ((texture.pitch == 0) != (dimensions == 1))
         return fail(site, dimensions == 1 ? "tex1Dfetch needs a linear texture" : "tex2D needs a 2-D texture", nullptr);

@@ -22,7 +22,8 @@ struct Header {
 }  // namespace
 
 std::string seal(std::string_view body, uint32_t version) {
-    const Header header{.version = version, .length = body.size(), .checksum = XXH64(body.data(), body.size(), version)};
+    const Header header{
+        .version = version, .length = body.size(), .checksum = XXH64(body.data(), body.size(), version)};
     return std::string(reinterpret_cast<const char*>(&header), sizeof header).append(body);
 }
 

@@ -121,7 +121,8 @@ public:
         const auto variants = put(image.variants);
         stored::FinishImageBuffer(out_, stored::CreateImage(out_, name, image.alignment, image.fmad, image.fast_math,
                                                             parameters, extents, externs, variants));
-        return seal({reinterpret_cast<const char*>(out_.GetBufferPointer()), out_.GetSize()}, has_textures(image) ? 2 : 1);
+        return seal({reinterpret_cast<const char*>(out_.GetBufferPointer()), out_.GetSize()},
+                    has_textures(image) ? 2 : 1);
     }
 };
 

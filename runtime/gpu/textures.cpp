@@ -63,8 +63,8 @@ CUtexObject create(const format::Texture& texture) {
     CUtexObject handle = 0;
     const CUresult result = driver().cuTexObjectCreate(&handle, &resource, &description, nullptr);
     if (result == CUDA_SUCCESS) return handle;
-    fail(result, "make a texture of " + std::to_string(texture.width) + " x " + std::to_string(texture.height) +
-                     " texels");
+    fail(result,
+         "make a texture of " + std::to_string(texture.width) + " x " + std::to_string(texture.height) + " texels");
 }
 
 }  // namespace

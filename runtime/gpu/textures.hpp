@@ -1,4 +1,5 @@
-// The texture objects of one instance. Launches in flight, and captures, go on using those that a later launch replaces.
+// The texture objects of one instance. Launches in flight, and captures, go on using those that a later launch
+// replaces.
 #pragma once
 
 #include <map>

@@ -14,11 +14,11 @@
 #include "tests/random/settings.hpp"
 #include "tests/random/stencils/check.hpp"
 #include "tests/random/stencils/program.hpp"
+#include "tests/random/textures/generate.hpp"
 #include "tests/support/gpus.hpp"
 #include "tests/support/graphs.hpp"
 #include "tests/support/processes.hpp"
 #include "tools/cgc/arrays/files.hpp"
-#include "tests/random/textures/generate.hpp"
 
 namespace cgc::test::random {
 namespace {
@@ -251,11 +251,11 @@ int main(int argc, char** argv) try {
                    "With one of these, fail if a smaller share of the programs gets one of the optimisations")
         ->check(CLI::Range(0.0, 1.0));
     CLI11_PARSE(app, argc, argv);
-    const stencils::Family* family = only_stencils ? &stencil_programs
-                                     : only_blocks ? &block_programs
-                                     : only_loops  ? &loop_programs
+    const stencils::Family* family = only_stencils   ? &stencil_programs
+                                     : only_blocks   ? &block_programs
+                                     : only_loops    ? &loop_programs
                                      : only_textures ? &texture_programs
-                                                   : nullptr;
+                                                     : nullptr;
     if (family && app.count("--levels") == 0) settings.levels = {2};
     if (family && app.count("--runs") == 0) settings.runs = 1;
 

@@ -62,7 +62,8 @@ void note_address(std::string_view instruction, bool is_second, OpaqueEffects::O
     if (open != std::string::npos && text[open + 1] == '$') {
         const auto [end, error] = std::from_chars(text.data() + open + 2, text.data() + text.size(), operand.number);
         if (*end == '+') operand.size = 0;
-        if (error == std::errc() && (*end == ']' || *end == (operand.resource == Resource::none ? '+' : ','))) return effects.operands.push_back(operand);
+        if (error == std::errc() && (*end == ']' || *end == (operand.resource == Resource::none ? '+' : ',')))
+            return effects.operands.push_back(operand);
     }
     effects.reads_anything |= operand.reads;
     effects.writes_anything |= operand.writes;

@@ -60,8 +60,8 @@ bool is_fetched_from(const llvm::Use& use) {
     if (!assembly || assembly->getAsmString().count(';') > 1) return false;
     const OpaqueEffects effects = effects_of_assembly(assembly->getAsmString());
     const size_t outputs = call->getType()->isStructTy() ? call->getType()->getStructNumElements() : 1;
-    return effects.operands.size() == 1 && effects.operands[0].resource != Resource::none && effects.operands[0].reads &&
-           effects.operands[0].number == outputs + use.getOperandNo();
+    return effects.operands.size() == 1 && effects.operands[0].resource != Resource::none &&
+           effects.operands[0].reads && effects.operands[0].number == outputs + use.getOperandNo();
 }
 
 /// Whether a kernel fetches through a value, and otherwise only chooses it or compares it with constants.

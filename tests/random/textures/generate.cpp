@@ -116,7 +116,8 @@ private:
         const std::string shape = "<<<ceil_div(n, 64), 64>>>";
         const int kind = dice_.below(20);
         if (kind < 7) {
-            say("{}{}({}, {}, {}, n);", note(dice_.pick({"plain", "plain", "neighbours"})), shape, first, second, result);
+            say("{}{}({}, {}, {}, n);", note(dice_.pick({"plain", "plain", "neighbours"})), shape, first, second,
+                result);
         } else if (kind < 13) {
             const std::string kernel =
                 note(dice_.pick({"fetching", "fetching", "striding", "summing", "sharing", "ignoring"}));
@@ -146,7 +147,8 @@ private:
         say("{}.normalizedCoords = {:d};", modes, is_normalised);
         if (dice_.chance(50)) say("{}.filterMode = cudaFilterModeLinear;", modes);
         say("{}.addressMode[0] = cudaAddressMode{};", modes, dice_.pick({"Wrap", "Clamp", "Mirror", "Border"}));
-        say("{}<<<dim3(ceil_div(w, 16), ceil_div(h, 4)), dim3(16, 4)>>>(make_texture_2d({}, w, h, w, {}), {}, {}, h, w);",
+        say("{}<<<dim3(ceil_div(w, 16), ceil_div(h, 4)), dim3(16, 4)>>>(make_texture_2d({}, w, h, w, {}), {}, {}, h, "
+            "w);",
             note("sampling"), input, modes, result, is_normalised ? "0.125f" : "1");
     }
 
