@@ -119,7 +119,7 @@ private:
                     fmt::format("must be a list or a tuple of arrays, not {}", nb::inst_name(argument.value).c_str()));
             }
             const nb::tuple items(argument.value);
-            if (items.size() == 0) throw BadArgument("is an empty list");
+            if (items.empty()) throw BadArgument("is an empty list");
             make_members(parameter, argument, items.size());
             for (size_t i = 0; i < items.size(); ++i) {
                 if (!items[i].is_none()) argument.members[i].value = items[i];

@@ -67,6 +67,8 @@ void Speller::spell(Statement& statement) {
     if (chance(unusual_kernels_ / 2))
         kernel.wrapping = any_from(Wrapping::lambda_by_reference, Wrapping::generic_lambda);
     if (!may_read_real_grid_ && chance(late_grids_)) kernel.late_axes = pick({1, 1, 1, 2, 3, 5, 7});
+    // Overloads may leave the kernel with only a plain copy, which reads the real grid too.
+    if (has_overloads) kernel.late_axes = 0;
 }
 
 }  // namespace cgc::test::random
