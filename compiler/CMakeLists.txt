@@ -1,17 +1,18 @@
 # One shared library, with LLVM inside it and hidden, so that it can share a process with another LLVM.
 add_library(cgc_compiler SHARED)
-cgc_add_folders(cgc_compiler . support ir elaborate kernels kernels/import kernels/effects analysis plan passes
-                emit report host)
+cgc_add_folders(cgc_compiler . support ir elaborate elaborate/host_code kernels kernels/import kernels/effects
+                kernels/host_code analysis plan passes emit report host)
 target_link_libraries(cgc_compiler PRIVATE cgc_format cgc_store cgc_grammar cgc_llvm cgc_cuda_headers
                                            fmt::fmt-header-only nlohmann_json::nlohmann_json Boost::headers)
 target_link_options(cgc_compiler PRIVATE LINKER:--gc-sections LINKER:--as-needed
                                          LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-# See kernels/import/nvcc_rules.cpp, template_rules.cpp and assembly_rules.cpp.
+# See kernels/import/nvcc_rules.cpp, template_rules.cpp and assembly_rules.cpp, and kernels/host_code/faults.cpp.
 foreach(function
         22isStackNearlyExhaustedEv
         8SemaCUDA18IdentifyPreferenceEPKNS_12FunctionDeclES3_
         8SemaCUDA23checkAllowedInitializerEPNS_7VarDeclE
         8SemaCUDA23maybeAddHostDeviceAttrsEPNS_12FunctionDeclERKNS_12LookupResultE
+        4Sema18ActOnExprStmtErrorEv
         4Sema13ActOnCallExprEPNS_5ScopeEPNS_4ExprENS_14SourceLocationEN4llvm15MutableArrayRefIS4_EES5_S4_
         4Sema14isTemplateNameEPNS_5ScopeERNS_12CXXScopeSpecEbRKNS_13UnqualifiedIdENS_9OpaquePtrINS_8QualTypeEEEbRNS8_INS_12TemplateNameEEERbb
         4Sema15ActOnGCCAsmStmtENS_14SourceLocationEbbjjPPNS_14IdentifierInfoEN4llvm15MutableArrayRefIPNS_4ExprEEES9_S8_S9_jS1_
@@ -20,10 +21,16 @@ foreach(function
 endforeach()
 set_source_files_properties(support/toolkit.cpp PROPERTIES COMPILE_DEFINITIONS CGC_CUDA_ROOT="${CGC_CUDA_ROOT}")
 
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS gpus.jsonc)
-file(READ gpus.jsonc gpus)
-file(CONFIGURE OUTPUT generated/gpus.inc CONTENT "R\"json(@gpus@)json\"\n" @ONLY)
-set_source_files_properties(gpus.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+# Makes a file's text a string literal, which `source` includes.
+function(cgc_embed file source)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+    file(READ ${file} text)
+    cmake_path(GET file STEM name)
+    file(CONFIGURE OUTPUT generated/${name}.inc CONTENT "R\"text(@text@)text\"\n" @ONLY)
+    set_source_files_properties(${source} PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()
+cgc_embed(gpus.jsonc gpus.cpp)
+cgc_embed(kernels/host_code/models.cuh kernels/import/prelude.cpp)
 
 file(COPY ${CGC_LLVM_LIBDIR}/clang/22/include DESTINATION ${PROJECT_BINARY_DIR}/lib/cgc/clang FOLLOW_SYMLINK_CHAIN)
 cgc_precompile(cgc_compiler)

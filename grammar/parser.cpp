@@ -61,6 +61,22 @@ Cursor match_template_arguments(TreeBuilder& builder, Cursor at, std::string_vie
     return builder.skip_template_arguments(at);
 }
 
+/// `<float, 4>` in `f<float, 4>(x)`. Only the name's meaning tells that from comparisons, so this goes by how it is
+/// written: with no space outside the brackets, and in none of the shapes that comparisons take.
+Cursor match_call_template_arguments(TreeBuilder& builder, Cursor at, std::string_view) {
+    const Cursor end = builder.skip_template_arguments(at);
+    if (!end || builder.text(end) != "(" || at[-1].end != at->begin || end[-1].end != end->begin) return nullptr;
+    const auto has = [&](std::string_view text) {
+        return std::any_of(at, end, [&](const Token& token) { return builder.text(&token) == text; });
+    };
+    const bool has_type = std::any_of(at, end, [&](const Token& token) { return one_of<type_words>(builder, &token); });
+    const bool has_name =
+        std::any_of(at, end, [&](const Token& token) { return match_identifier(builder, &token, {}); });
+    const bool may_be_list = has(",") && has_name && !has_type && builder.text(builder.skip_brackets(end)) != ";";
+    return has("&&") || has("||") || has("?") || has("==") || has("!=") || has("&") || has("|") || may_be_list ? nullptr
+                                                                                                               : end;
+}
+
 Cursor match_cuda_expression(TreeBuilder& builder, Cursor at, std::string_view) {
     const Cursor end = builder.skip_expression(at);
     return end == at || one_of<statement_words>(builder, at) ? nullptr : end;
@@ -80,6 +96,7 @@ constexpr Terminal binary_operator{"an operator", match_binary_operator};
 constexpr Terminal open_launch{"'<<<'", chevrons<'<'>};
 constexpr Terminal close_launch{"'>>>'", chevrons<'>'>};
 constexpr Terminal template_arguments{"template arguments", match_template_arguments};
+constexpr Terminal call_template_arguments{"template arguments", match_call_template_arguments};
 constexpr Terminal cuda_braces{"'{'", bracketed<'{'>};
 constexpr Terminal cuda_parentheses{"'('", bracketed<'('>};
 constexpr Terminal cuda_expression{"an expression", match_cuda_expression};
@@ -138,17 +155,18 @@ constexpr auto unary_def =
     node(Kind::measure)[token["sizeof"_t | "alignof"_t] >>
                         (&("("_t >> type >> ")"_t) >> "("_t >> type_node >> ")"_t | x3::expect[nested[unary]])] |
     &starts_cast >> node(Kind::cast)["("_t >> type_node >> ")"_t > nested[unary]] | postfix;
-constexpr auto postfix_def = primary >>
-                             *(suffix(Kind::subscript)["["_t > expression > "]"_t] | suffix(Kind::call)[arguments] |
-                               suffix(Kind::member)[token["."_t | "->"_t] > name] |
-                               suffix(Kind::postfix)[token["++"_t | "--"_t]]);
+constexpr auto postfix_def =
+    primary >>
+    *(suffix(Kind::subscript)["["_t > expression > "]"_t] | suffix(Kind::call)[arguments] |
+      suffix(Kind::member)[token["."_t | "->"_t] > node(Kind::name)[identifier >> -call_template_arguments]] |
+      suffix(Kind::postfix)[token["++"_t | "--"_t]]);
 constexpr auto primary_def = node(Kind::number)[number] | node(Kind::character)[character] |
                              node(Kind::string)[+string] | ("("_t > expression > ")"_t) |
                              node(Kind::cast)[cast_word > "<"_t > type_node > ">"_t > "("_t > expression > ")"_t] |
                              node(Kind::reduce)["reduce"_t >> "("_t >> token[punctuation | "min"_t | "max"_t] >> ","_t >
                                                 indices > ":"_t > code[cuda_expression] > ")"_t] |
                              node(Kind::construct)[node(Kind::type)[base_type] >> braces] |
-                             node(Kind::name)[qualified_name | type_word >> &"("_t];
+                             node(Kind::name)[qualified_name >> -call_template_arguments | type_word >> &"("_t];
 constexpr auto item_def = braces | assignment;
 constexpr auto designated = node(Kind::designated)["."_t > name > "="_t > item];
 constexpr auto braces_def = node(Kind::braces)["{"_t >> nested[-((designated | item) % ","_t)] >> -","_t > "}"_t];

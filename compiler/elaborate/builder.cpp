@@ -8,6 +8,8 @@ namespace cgc::elaborate {
 namespace {
 
 constexpr size_t node_limit = 100'000;
+/// No GPU addresses more.
+constexpr ir::Wide largest_buffer = ir::Wide{1} << 48;
 /// Past this many operations, a device value is computed once instead of by each thread that uses it.
 constexpr uint32_t largest_inline_value = 48;
 constexpr int slots_seen_through = 3;
@@ -32,6 +34,11 @@ bool can_unroll(const LoopPlan* loop) { return loop && loop->mode != LoopPlan::M
 
 }  // namespace
 
+void LoopPlan::change(Mode to) {
+    mode = to;
+    throw Retry{this};
+}
+
 Builder::Builder() : position{&graph.body, 0, always} {}
 
 void Builder::emit(decltype(ir::Node::work) work, std::string name) {
@@ -44,6 +51,26 @@ void Builder::emit(decltype(ir::Node::work) work, std::string name) {
         throw LimitReached{{origin.range, "the graph has more than the limit of 100,000 nodes"}};
     position.region->nodes.push_back({std::move(work), origin});
     position.region->nodes.back().origin.name = std::move(name);
+}
+
+ir::Body Builder::write_arm(Expr condition, SourceRange where, const std::function<void()>& action) {
+    ir::Body body = new_region();
+    const Control control{where, condition, nullptr, position.control};
+    const Expr path = exprs.logical_and(position.path, implied_at_launch(condition));
+    const ScopedValue inside(position, {&body, position.loop_region, path, &control});
+    action();
+    return body;
+}
+
+void Builder::emit_if(Expr condition, ir::Assign decision, ir::Body if_true, ir::Body if_false) {
+    const bool has_work = !if_true.nodes.empty() || !if_false.nodes.empty();
+    if (has_work) decision.decisions.push_back({graph.condition_count, condition});
+    if (has_work || !decision.stores.empty()) emit(std::move(decision), has_work ? "decide" : "assign");
+    if (!has_work) return;
+    ir::Conditional conditional{graph.condition_count++};
+    conditional.bodies.push_back(std::move(if_true));
+    conditional.bodies.push_back(std::move(if_false));
+    emit(std::move(conditional), "if");
 }
 
 ir::KernelId Builder::kernel_id(uint32_t unit, const kernels::Kernel& kernel) {
@@ -66,6 +93,26 @@ ir::BufferId Builder::add_buffer(ir::Buffer buffer, Expr bytes, bool is_host) {
         facts_.pop_back();
     });
     return graph.buffers.size() - 1;
+}
+
+uint64_t Builder::bound_on_bytes(const std::vector<Expr>& extents, uint64_t element_size, std::string_view name,
+                                 SourceRange range) {
+    ir::Interval bytes = ir::Interval::point(element_size);
+    for (const Expr extent : extents) {
+        for (const Expr leaf : exprs.find(extent, Op::parameter)) {
+            const format::Parameter& parameter = graph.parameters[exprs[leaf].index].declaration;
+            if (parameter.kind == format::ParameterKind::bounded_size) continue;
+            reject(
+                range,
+                fmt::format("the extents of '{}' depend on the scalar '{}', which has no bound", name, parameter.name),
+                {{parameter_ranges[exprs[leaf].index],
+                  fmt::format("declare it as 'size {} <= BOUND'", parameter.name)}});
+        }
+        bytes = bytes * ir::Interval{0, std::max<ir::Wide>(exprs.range(extent).high, 0)};
+    }
+    if (bytes.high > largest_buffer)
+        reject(range, fmt::format("'{}' is too large: it may take more than 2^48 bytes", name));
+    return static_cast<uint64_t>(bytes.high);
 }
 
 Expr Builder::add_temporary(std::string name, const Type& type, SourceRange declaration, ir::BodyId region) {
@@ -335,6 +382,10 @@ void Builder::try_unrolling_for(Expr value, const Note& reason) {
     if (found.unrollable && found.device_sources.empty()) unroll(*found.unrollable, reason);
 }
 
+void Builder::try_unrolling(LoopPlan* loop, const Note& reason) {
+    if (can_unroll(loop)) unroll(*loop, reason);
+}
+
 void Builder::need(Expr value, Known by, SourceRange range, std::string_view what) {
     if (exprs.known(value) <= by || unevaluated) return;
     const std::string demand =
@@ -359,7 +410,7 @@ void Builder::need_no_control_flow(SourceRange range, std::string_view what) {
     if (!control) return;
     const Note reason{range, fmt::format("a loop is unrolled because {} can't be under device control flow", what)};
     try_unrolling_for(control->condition, reason);
-    if (can_unroll(control->loop)) unroll(*control->loop, reason);
+    try_unrolling(control->loop, reason);
     reject(range, fmt::format("CUDA doesn't allow {} under device control flow", what),
            {{control->range, "this is not decided at compile time, so it runs on the device"}});
 }

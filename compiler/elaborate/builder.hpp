@@ -34,6 +34,12 @@ private:
 struct LoopPlan {
     enum class Mode { try_unrolling, roll, must_unroll, cannot_unroll };
 
+    /// A loop that would leave more nodes than this stays a loop, if it may.
+    static constexpr size_t unrolled_nodes = 4096;
+
+    /// Throws Retry.
+    [[noreturn]] void change(Mode to);
+
     Mode mode = Mode::try_unrolling;
     Note reason;  ///< Why it must be unrolled.
     /// The leaves that change from trip to trip, by their variable's declaration.
@@ -97,12 +103,19 @@ public:
 
     /// A launch's grid may be any device value.
     void emit(decltype(ir::Node::work) work, std::string name);
+    /// Gives what an action emits where `condition` holds, as the body of an `if` to come.
+    ir::Body write_arm(Expr condition, SourceRange where, const std::function<void()>& action);
+    /// `decision` holds the stores that go with it.
+    void emit_if(Expr condition, ir::Assign decision, ir::Body if_true, ir::Body if_false);
     size_t node_count() const { return node_count_; }
     ir::Body new_region() { return {++last_region_}; }
     ir::KernelId kernel_id(uint32_t unit, const kernels::Kernel& kernel);
 
     /// `bytes` is the size at this launch.
     ir::BufferId add_buffer(ir::Buffer buffer, Expr bytes, bool is_host = false);
+    /// The most that an array with these extents may take. Rejects one that has no bound.
+    uint64_t bound_on_bytes(const std::vector<Expr>& extents, uint64_t element_size, std::string_view name,
+                            SourceRange range);
     /// Returns the address of room for one value.
     Expr add_temporary(std::string name, const Type& type, SourceRange declaration, ir::BodyId region);
     Expr add_slot(ScalarType type, Provenance provenance);
@@ -116,6 +129,7 @@ public:
     Value load(Expr pointer, const TypeRef& type, SourceRange range);
     void store(Expr pointer, const Value& value, SourceRange range);
 
+    bool is_slot(Expr pointer) const;
     bool is_stable(Expr value) const;
     /// A stable expression with the value that `value` has when `assign` runs.
     Expr stabilise(Expr value, ir::Assign& assign);
@@ -147,6 +161,8 @@ public:
     void need(Expr value, Known by, SourceRange range, std::string_view what);
     /// Throws Retry if `value` is a device value only because of loops that can be unrolled.
     void try_unrolling_for(Expr value, const Note& reason);
+    /// Throws Retry unless the loop is null or can't be unrolled.
+    static void try_unrolling(LoopPlan* loop, const Note& reason);
     /// Rejects `what` under control flow that runs on the device, unless unrolling a loop may help.
     void need_no_control_flow(SourceRange range, std::string_view what);
 
@@ -169,7 +185,6 @@ private:
         LoopPlan* unrollable = nullptr;
     };
 
-    bool is_slot(Expr pointer) const;
     Trace trace(Expr value);
     /// The same value, in a form that shows the ranges of what its slots hold, so many slots deep.
     Expr with_bounds(Expr value, int depth);

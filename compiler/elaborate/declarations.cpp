@@ -9,8 +9,6 @@
 namespace cgc::elaborate {
 namespace {
 
-/// No GPU addresses more.
-constexpr ir::Wide largest_buffer = ir::Wide{1} << 48;
 constexpr uint64_t largest_initialised_array = 1 << 16;
 
 bool has_word(std::string_view text, std::string_view word) {
@@ -53,6 +51,7 @@ void Elaborator::declare(const Node& statement) {
         variables().begin_statement(statement);
         try {
             if (stars && stars->text.ends_with('&')) reject(range(*stars), "a graph has no references; use a pointer");
+            if (declare_on_host(written, declarator)) continue;
             const TypeRef type = has_word(base.text, "auto") ? nullptr : resolve_type(base, stars ? stars->text : "");
             const bool has_value = declarator.value, has_extents = !declarator.extents.empty();
             if (!type && (!has_value || has_extents))
@@ -171,25 +170,10 @@ Elaborator::Extents Elaborator::extents(Nodes clauses, const Type& element) {
 
 ir::BufferId Elaborator::add_buffer(const Node& name, ir::BufferKind kind, const Type& element, const Extents& size,
                                     bool is_host) {
-    ir::Interval bytes = ir::Interval::point(element.size);
-    for (const Expr extent : size.extents) {
-        for (const Expr leaf : exprs_.find(extent, Op::parameter)) {
-            const format::Parameter& parameter = builder_.graph.parameters[exprs_[leaf].index].declaration;
-            if (parameter.kind == format::ParameterKind::bounded_size) continue;
-            reject(range(name),
-                   fmt::format("the extents of '{}' depend on the scalar '{}', which has no bound", name.text,
-                               parameter.name),
-                   {{builder_.parameter_ranges[exprs_[leaf].index],
-                     fmt::format("declare it as 'size {} <= BOUND'", parameter.name)}});
-        }
-        bytes = bytes * ir::Interval{0, std::max<ir::Wide>(exprs_.range(extent).high, 0)};
-    }
-    if (bytes.high > largest_buffer)
-        reject(range(name), fmt::format("'{}' is too large: it may take more than 2^48 bytes", name.text));
     const bool is_temporary = kind == ir::BufferKind::temporary || kind == ir::BufferKind::host_temporary;
     return builder_.add_buffer({.name = std::string(name.text),
                                 .kind = kind,
-                                .bytes = static_cast<uint64_t>(bytes.high),
+                                .bytes = builder_.bound_on_bytes(size.extents, element.size, name.text, range(name)),
                                 .element_size = static_cast<uint32_t>(element.size),
                                 .alignment = element.alignment,
                                 .home = is_temporary ? variables().region() : 0,
@@ -247,7 +231,7 @@ Value Elaborator::construct(const TypeRef& type, Nodes arguments, SourceRange wh
         unevaluated([&] { given = place(arguments[0]).type; });
         if (same_type(*given, *type)) return evaluate(arguments[0]);
     }
-    return fold_call(type->spelling, arguments, where);
+    return call_function(type->spelling, arguments, where);
 }
 
 Value Elaborator::aggregate(const TypeRef& type, Nodes items) {
@@ -305,7 +289,11 @@ Value Elaborator::default_value(const TypeRef& type) {
     }
     if (!is_record(*type) || type->is_vector || type->is_opaque || is_packed_accessor(*type)) return zero(exprs_, type);
     // Members may have initialisers of their own.
-    return {type, fold(type->spelling + "{}", builder_.origin.range).leaves};
+    try {
+        return {type, fold(type->spelling + "{}", builder_.origin.range).leaves};
+    } catch (const Rejection&) {
+        return host_call(type->spelling, {}, builder_.origin.range);
+    }
 }
 
 }  // namespace cgc::elaborate

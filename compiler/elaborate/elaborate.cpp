@@ -25,7 +25,9 @@ Elaborated elaborate(const format::Request& request, const kernels::Target& targ
         Elaborated result{elaborate_graph(*program, request, target, diagnostics)};
         for (const Module& module : program->modules) {
             result.graph.units.push_back(module.unit);
-            if (module.index > 0 || !request.text) result.cg_files.push_back(sources.name(module.file));
+            if (module.index > 0 || !request.text) result.files.push_back(sources.name(module.file));
+            if (module.host_unit)
+                std::ranges::copy(module.host_unit->included_files(), std::back_inserter(result.files));
         }
         return result;
     } catch (const Rejection& rejection) {

@@ -9,7 +9,7 @@ namespace cgc::elaborate {
 
 struct Elaborated {
     ir::Graph graph;
-    std::vector<std::string> cg_files;
+    std::vector<std::string> files;  ///< Those that were read, beyond what the units include.
 };
 
 /// Parses the request's file and its imports, evaluates what is known at compile time and inlines calls.

@@ -2,11 +2,16 @@
 // Each group of members below is defined in the file that it names.
 #pragma once
 
+#include "compiler/elaborate/host_code/graph_writer.hpp"
 #include "compiler/elaborate/operators.hpp"
 #include "compiler/elaborate/program.hpp"
 #include "compiler/elaborate/variables.hpp"
 
 namespace cgc::elaborate {
+
+namespace host {
+class Evaluator;
+}
 
 /// Names a chain of calls: 0 is the compiled graph itself.
 using CallPath = uint32_t;
@@ -16,6 +21,7 @@ struct Plans {
     std::map<std::pair<const Node*, CallPath>, LoopPlan> loops;
     std::map<std::pair<const Node*, CallPath>, CallPath> calls;
     Spills spills;
+    HostPlans host;
 };
 
 /// How a statement ends. The conditions are stable, assume that the statement started, and exclude each other.
@@ -30,7 +36,7 @@ struct Flow {
     Expr returns;
 };
 
-class Elaborator {
+class Elaborator : GraphWriter {
 public:
     Elaborator(Program& program, Plans& plans, const format::Request& request, const kernels::Target& target)
         : program_(program), plans_(plans), request_(request), target_(target) {}
@@ -54,9 +60,10 @@ private:
         std::map<std::string_view, const Node*> labels;
         std::map<std::string_view, std::map<ir::BodyId, uint32_t>> latest_runs;  ///< A label's last mark in each list.
         std::optional<size_t> loop_cells;  ///< How many cells there are at the top of the innermost loop.
+        std::vector<Expr> host_states_at_returns;
     };
 
-    Module& module() const { return *frame_->callable.module; }
+    Module& module() const override { return *frame_->callable.module; }
     Variables& variables() const { return frame_->variables; }
     SourceRange range(const Node& node) const { return expansion_ ? *expansion_ : module().range(node); }
 
@@ -69,7 +76,7 @@ private:
     Value initial_value(const syntax::Parameter& parameter, const TypeRef& type);
     format::Parameter describe(const syntax::Parameter& parameter);
     TypeRef parameter_type(const syntax::Parameter& parameter);
-    void run_body();
+    Flow run_body();
     void call_graph(const syntax::Call& call, Callable callee);
     Value bind(const syntax::Parameter& parameter, const Node& argument, Frame& callee, Expr& bytes);
     Value array_argument(const Node& argument, const syntax::Parameter& parameter, const TypeRef& type);
@@ -100,7 +107,7 @@ private:
     void report(const Rejection& rejection);
     Flow execute(const Node& statement);
     Flow dispatch(const Node& statement);
-    Flow sequence(const std::vector<Node>& statements);
+    Flow sequence(Nodes statements);
     /// A block, or a statement in a scope of its own.
     Flow scoped(const Node& statement);
     Flow jump(const syntax::Jump& statement);
@@ -109,7 +116,6 @@ private:
     Arm run_arm(Expr condition, SourceRange where, const Action& action);
     /// Runs one of two actions. With `chooses_value`, leaves `condition` in a form that keeps its value afterwards.
     Flow branch(Expr& condition, bool chooses_value, SourceRange where, const Action& if_true, const Action& if_false);
-    void emit_if(Expr condition, ir::Assign decision, ir::Body if_true, ir::Body if_false);
     /// Adds an action to the paths of `flow` that fall through.
     void then(Flow& flow, const Action& action);
     Flow::Jump either(Expr condition, Flow::Jump if_true, Flow::Jump if_false);
@@ -119,8 +125,13 @@ private:
 
     // loops.cpp
     struct Loop;
-    /// What an attempt at a loop may change.
-    struct Snapshot;
+    /// What an attempt at a loop or a call may change.
+    struct Snapshot {
+        Builder::Checkpoint checkpoint;
+        Cells cells;
+        decltype(Frame::latest_runs) latest_runs;
+        size_t errors, failures;
+    };
     Snapshot snapshot();
     void restore(const Snapshot& earlier);
     Flow loop(const Node& statement);
@@ -180,10 +191,14 @@ private:
     const Global& global(const Node& name);
     [[noreturn]] void reject_unknown(const Node& node, std::string_view name, std::string_view what);
     bool is_macro_use(const Node& node);
+    const LooseExpression& expansion_of(const Node& use);
     /// Runs an action on what a macro expands to. Returns a value instead if only Clang can evaluate it.
     std::optional<Value> expand(const Node& use, const std::function<void(const Node&)>& action);
     Value fold(const std::string& expression, SourceRange where);
-    Value fold_call(const std::string& callee, Nodes arguments, SourceRange where);
+    /// With `may_unroll`, a loop is unrolled if that makes the arguments constants.
+    Value fold_call(const std::string& callee, Nodes arguments, SourceRange where, bool may_unroll);
+    /// A call of a function or a constructor of the CUDA code: a constant expression if it is one, else host code.
+    Value call_function(const std::string& callee, Nodes arguments, SourceRange where);
     Value call(const syntax::Call& node);
     /// Returns false if the call is an ordinary expression.
     bool call_statement(const syntax::Call& node);
@@ -192,10 +207,14 @@ private:
     void swap(const syntax::Call& call);
 
     // launches.cpp
-    void launch(const syntax::Launch& statement);
-    std::array<Expr, 3> dimensions(const Node& node, Known by, std::string_view what);
+    void launch(const Node& whole);
+    std::array<Expr, 3> dimensions(const Node& node, std::string_view what);
+    /// Empty if the grid is.
+    std::optional<ir::Launch> configure(const Configuration& configuration);
     std::array<Expr, 3> checked_grid(std::array<Expr, 3> grid, SourceRange where);
-    void check_block(const ir::Launch& launch, const kernels::Kernel& kernel, const syntax::Launch& statement);
+    void check_block(const ir::Launch& launch, const kernels::Kernel& kernel, const Configuration& configuration);
+    void write_launch(const kernels::Kernel& kernel, const Configuration& configuration, std::vector<Value> arguments,
+                      const std::string& name) override;
     const kernels::Kernel& resolve(const Node& callee, const std::vector<Node>& written,
                                    const std::vector<Value>& values);
     std::vector<ir::Argument> pack(std::vector<Value> values, const std::vector<SourceRange>& ranges);
@@ -203,6 +222,10 @@ private:
     // transfers.cpp
     void copy(const syntax::Call& call);
     void fill(const syntax::Call& call);
+    void write_copy(const Value& to, const Value& from, Expr count) override;
+    void write_fill(const Value& to, const Value& value, Expr count) override;
+    void check_count(Expr count, const Type& element, SourceRange where);
+    void check_copy(const Value& to, const Value& from, Expr count, const std::array<SourceRange, 3>& ranges);
     Value transfer_pointer(const Node& argument);
     Expr transfer_count(const syntax::Call& call, std::initializer_list<const Value*> arrays);
     /// A temporary for a kernel to write in place of constant memory, which only a copy can write.
@@ -228,6 +251,37 @@ private:
     ir::Launch pointwise_launch(const kernels::Kernel& kernel, std::vector<Value> arguments, Expr count,
                                 SourceRange where);
 
+    // host_calls.cpp
+    struct HostCall;
+    /// Whether an expression is, or changes, a part of a host object or of a mutable global; or calls a member.
+    bool is_host_expression(const Node& node, bool is_dereferenced = false);
+    /// C++ for a node. What only a graph can evaluate is evaluated now, and passed.
+    std::string host_text(const Node& node, HostCall& call);
+    std::string host_text(Nodes arguments, HostCall& call);
+    void bind_for_host(const Variable& variable, HostCall& call);
+    const kernels::HostEntry& compile_for_host(HostCall& call, const std::string& code, SourceRange where);
+    /// Returns the address of the result, which the caller releases.
+    Expr run_on_host(HostCall& call, const kernels::HostEntry& entry, const void* site);
+    /// Lends the evaluator the current state of the host's memory.
+    void with_host(const std::function<void(host::Evaluator&)>& action);
+    const host::Memory& host_memory() const { return host_space_.states[variables().host_state().id]; }
+    void host_statement(const Node& node);
+    Value host_value(const Node& node);
+    Value host_call(const std::string& callee, Nodes arguments, SourceRange where);
+    Value take_result(HostCall& call, const std::string& expression, const void* site, SourceRange where);
+    /// False, having done nothing, if the declaration suits an ordinary variable.
+    bool declare_on_host(const syntax::VariableStatement& statement, const syntax::Declarator& declarator);
+    bool has_host_objects(size_t first_cell) const;
+    void destroy_host_objects(size_t first_cell);
+    /// Host memory that a value points to moves to the device.
+    Value for_device(Value value);
+    void start_host_code();
+    void finish_host_code();
+    void check_writable(const Value& pointer) override { variables().check_writable(pointer, builder_.origin.range); }
+    void write_call(const std::string& file, const std::string& name, const std::vector<Expr>& arguments) override;
+    std::string describe(SourceRange range) const override { return program_.sources.describe(range); }
+    int64_t device_figure(std::string_view name) const override;
+
     Program& program_;
     Plans& plans_;
     const format::Request& request_;
@@ -235,6 +289,8 @@ private:
 
     Builder builder_;
     ir::ExprPool& exprs_ = builder_.exprs;
+    host::AddressSpace host_space_{builder_};
+    std::shared_ptr<host::Evaluator> host_;  ///< Null until the graph runs host code.
     Frame* frame_ = nullptr;
     std::optional<SourceRange> expansion_;  ///< The use of the macro whose expansion is being evaluated.
     std::vector<Diagnostic> errors_;
@@ -246,6 +302,11 @@ private:
     int statement_depth_ = 0;
     int expression_depth_ = 0;
 };
+
+/// `true`, `nullptr` and the like.
+bool is_literal_name(std::string_view name);
+/// What one block may opt in to.
+int64_t most_shared_bytes(uint32_t architecture);
 
 /// Whether evaluating an expression may assign to something.
 bool has_effects(const Node& node);

@@ -32,6 +32,7 @@ Place Elaborator::place(const Node& node, bool for_address) {
         std::optional<Value> folded = expand(node, [&](const Node& tree) { result = place(tree, for_address); });
         return folded ? Place::of(std::move(*folded)) : std::move(*result);
     }
+    if (is_host_expression(node)) return Place::of(host_value(node));
     switch (node.kind) {
         case Kind::name: return name(node);
         case Kind::number:
@@ -64,14 +65,20 @@ Place Elaborator::place(const Node& node, bool for_address) {
             return Place::of(initialise(written.braces, resolve_type(written.type), Conversion::checked));
         }
         case Kind::reduce: return Place::of(reduce(node));
-        case Kind::string: reject(range(node), "a string can only be the message of 'require'");
+        case Kind::string:
+            reject(range(node), "a string can only be the message of 'require', or an argument of a host function");
         default: reject(range(node), "these braces need a type before them, as in 'dim3{4, 4}'");
     }
 }
 
 void Elaborator::discard(const Node& node) {
     if (is_macro_use(node)) {
+        const LooseExpression& expansion = expansion_of(node);
+        if (!expansion.parsed.errors.empty() || expansion.text.find("__assert_fail") != std::string::npos)
+            return host_statement(node);
         expand(node, [&](const Node& tree) { discard(tree); });
+    } else if (is_host_expression(node)) {
+        host_statement(node);
     } else if (node.kind == Kind::assignment || is_step(node)) {
         assign(node, false);
     } else if (node.kind == Kind::binary && syntax::Binary(node).is_comma()) {
@@ -113,6 +120,7 @@ Place Elaborator::subscript(const syntax::Subscript& node, bool for_address) {
 Place Elaborator::dereference(Value pointer, Expr index, SourceRange where) {
     if (!is_pointer(*pointer.type) || pointer.type->element->size == 0)
         reject(where, fmt::format("this is '{}', not an array or a pointer to an element", pointer.type->spelling));
+    pointer = for_device(std::move(pointer));
     Shape& shape = pointer.shape;
     const Expr stride =
         exprs_.binary(Op::multiply, product(exprs_, shape.row), exprs_.integer(pointer.type->element->size));

@@ -149,7 +149,11 @@ bool same_signature(const format::Extern& a, const format::Extern& b) {
 }  // namespace
 
 Elaborator::Frame::Frame(Elaborator& owner, Callable callable, CallPath path, const Frame* caller, SourceRange call)
-    : callable(callable), path(path), caller(caller), call(call), variables(owner.builder_, owner.plans_.spills) {}
+    : callable(callable),
+      path(path),
+      caller(caller),
+      call(call),
+      variables(owner.builder_, owner.host_space_, owner.plans_.spills) {}
 
 ir::Graph Elaborator::run(Diagnostics& diagnostics) {
     Frame frame(*this, program_.graph, 0, nullptr, {});
@@ -181,7 +185,9 @@ ir::Graph Elaborator::run(Diagnostics& diagnostics) {
                 if (!variables().find(name.text)) variables().declare({&name, range(name)});
             }
         }
+        start_host_code();
         run_body();
+        finish_host_code();
     } catch (LimitReached& limit) {
         errors_.push_back(std::move(limit.diagnostic));
     }
@@ -329,10 +335,10 @@ void Elaborator::declare_parameter(const Parameter& parameter, uint32_t index) {
     variables().declare({.name = &name, .declaration = range(name), .is_const = is_size(parameter)}, std::move(value));
 }
 
-void Elaborator::run_body() {
+Flow Elaborator::run_body() {
     const Node& body = *syntax::Function(*frame_->callable.declaration).body;
     collect_labels(module(), body, frame_->labels);
-    sequence(body.children);
+    return sequence(body.children);
 }
 
 void Elaborator::call_graph(const syntax::Call& call, Callable callee) {
@@ -360,9 +366,19 @@ void Elaborator::call_graph(const syntax::Call& call, Callable callee) {
     if (callee.is_extern()) return call_extern(call, frame, arguments, std::move(bytes));
 
     frame.variables.inputs = inputs_of(builder_, variables(), parameters, arguments);
+    Expr& host_state = variables().host_state();
+    frame.variables.host_state() = host_state;
     const ScopedValue inside(frame_, &frame);
     const ScopedValue in_file(expansion_, std::nullopt);
-    run_body();
+    std::vector<Expr>& states = frame.host_states_at_returns;
+    if (run_body().falls_through != builder_.never) states.push_back(variables().host_state());
+    if (std::ranges::count(states, states.back()) != std::ssize(states) || states.back() == unset) {
+        reject(frame.call,
+               fmt::format("'{}' changes host objects or globals, and also has a 'return' that isn't decided at "
+                           "compile time; use 'if' instead",
+                           call.callee.text));
+    }
+    host_state = states.back();
 }
 
 Value Elaborator::array_argument(const Node& argument, const Parameter& parameter, const TypeRef& type) {

@@ -14,14 +14,6 @@ constexpr std::array<int64_t, 3> largest_block{1024, 1024, 64};
 constexpr uint64_t most_threads = 1024;
 constexpr uint64_t most_parameter_bytes = 32'764;
 
-/// What one block may opt in to, from "Technical Specifications per Compute Capability" in CUDA's programming guide.
-int64_t most_shared_bytes(uint32_t architecture) {
-    constexpr int64_t kib = 1024;
-    if (architecture < 80) return 64 * kib;
-    if (architecture == 80 || architecture == 87) return 163 * kib;
-    return architecture < 90 || architecture >= 120 ? 99 * kib : 227 * kib;
-}
-
 /// C++'s own type for an array of rows, if its rows have constant extents.
 TypeRef pointer_to_rows(const ir::ExprPool& exprs, const Value& array) {
     if (array.shape.row.empty()) return nullptr;
@@ -35,7 +27,15 @@ TypeRef pointer_to_rows(const ir::ExprPool& exprs, const Value& array) {
 
 }  // namespace
 
-std::array<Expr, 3> Elaborator::dimensions(const Node& node, Known by, std::string_view what) {
+// From "Technical Specifications per Compute Capability" in CUDA's programming guide.
+int64_t most_shared_bytes(uint32_t architecture) {
+    constexpr int64_t kib = 1024;
+    if (architecture < 80) return 64 * kib;
+    if (architecture == 80 || architecture == 87) return 163 * kib;
+    return architecture < 90 || architecture >= 120 ? 99 * kib : 227 * kib;
+}
+
+std::array<Expr, 3> Elaborator::dimensions(const Node& node, std::string_view what) {
     const Value value =
         node.kind == Kind::braces ? initialise(node, module().find_type("dim3"), Conversion::checked) : evaluate(node);
     const bool is_triple = value.type->spelling == "dim3" || value.type->spelling == "uint3";
@@ -43,10 +43,8 @@ std::array<Expr, 3> Elaborator::dimensions(const Node& node, Known by, std::stri
         reject(range(node), fmt::format("{} must be a number or a dim3, not '{}'", what, value.type->spelling));
     std::array<Expr, 3> result;
     result.fill(exprs_.integer(1));
-    for (size_t axis = 0; axis < value.leaves.size(); ++axis) {
-        builder_.need(value.leaves[axis], by, range(node), what);
+    for (size_t axis = 0; axis < value.leaves.size(); ++axis)
         result[axis] = exprs_.convert(value.leaves[axis], ScalarType::i64);
-    }
     return result;
 }
 
@@ -69,20 +67,21 @@ std::array<Expr, 3> Elaborator::checked_grid(std::array<Expr, 3> grid, SourceRan
     return grid;
 }
 
-void Elaborator::check_block(const ir::Launch& launch, const kernels::Kernel& kernel, const syntax::Launch& statement) {
+void Elaborator::check_block(const ir::Launch& launch, const kernels::Kernel& kernel,
+                             const Configuration& configuration) {
     const uint64_t threads = uint64_t{launch.block[0]} * launch.block[1] * launch.block[2];
     if (threads > most_threads)
-        reject(range(statement.block),
+        reject(configuration.block_range,
                fmt::format("a block may have at most {} threads, not {}", most_threads, threads));
     if (kernel.max_threads != 0 && threads > kernel.max_threads) {
         reject(
-            range(statement.block),
+            configuration.block_range,
             fmt::format("'{}' allows at most {} threads in a block, not {}", kernel.name, kernel.max_threads, threads),
             {{kernel.declaration, "its __launch_bounds__ are declared here"}});
     }
     for (size_t axis = 0; kernel.cluster && axis < axes.size(); ++axis) {
         const Expr rest = exprs_.binary(Op::remainder, launch.grid[axis], exprs_.integer((*kernel.cluster)[axis]));
-        builder_.require(exprs_.binary(Op::equal, rest, exprs_.integer(0)), range(statement.grid), [&] {
+        builder_.require(exprs_.binary(Op::equal, rest, exprs_.integer(0)), configuration.grid_range, [&] {
             return fmt::format("the grid must be whole clusters of '{}', which have {} blocks along {}", kernel.name,
                                (*kernel.cluster)[axis], axes[axis]);
         });
@@ -156,32 +155,65 @@ std::vector<ir::Argument> Elaborator::pack(std::vector<Value> values, const std:
     return arguments;
 }
 
-void Elaborator::launch(const syntax::Launch& statement) {
-    const std::vector<Node>& written = statement.arguments.children;
-    if (statement.stream) reject(range(*statement.stream), "a launch in a graph takes no stream");
-
+std::optional<ir::Launch> Elaborator::configure(const Configuration& configuration) {
     ir::Launch launch;
-    launch.grid = checked_grid(dimensions(statement.grid, Known::device, "a grid"), range(statement.grid));
+    launch.grid = checked_grid(configuration.grid, configuration.grid_range);
     const bool is_empty = std::ranges::find(launch.grid, exprs_.integer(0)) != launch.grid.end();
-    const std::array<Expr, 3> block = dimensions(statement.block, Known::compile_time, "a block's shape");
-    for (size_t axis = 0; axis < block.size() && !is_empty; ++axis) {
-        const int64_t threads = *exprs_.as_integer(block[axis]);
-        if (threads < 1 || threads > largest_block[axis]) {
-            reject(range(statement.block), fmt::format("a block must have 1 to {} threads along {}, not {}",
-                                                       largest_block[axis], axes[axis], threads));
+    for (size_t axis = 0; axis < axes.size(); ++axis) {
+        builder_.need(configuration.block[axis], Known::compile_time, configuration.block_range, "a block's shape");
+        const int64_t threads = *exprs_.as_integer(configuration.block[axis]);
+        if (!is_empty && (threads < 1 || threads > largest_block[axis])) {
+            reject(configuration.block_range, fmt::format("a block must have 1 to {} threads along {}, not {}",
+                                                          largest_block[axis], axes[axis], threads));
         }
         launch.block[axis] = threads;
     }
-    if (statement.shared_bytes) {
-        const Expr wanted = index(*statement.shared_bytes, "the size of shared memory");
-        const int64_t bytes = exprs_.as_integer(wanted).value_or(0), most = most_shared_bytes(target_.architecture);
+    if (const std::optional<Expr> wanted = configuration.shared_bytes) {
+        const int64_t bytes = exprs_.as_integer(*wanted).value_or(0), most = most_shared_bytes(target_.architecture);
         if (bytes < 0 || bytes > most) {
-            reject(range(*statement.shared_bytes),
+            reject(configuration.shared_range,
                    fmt::format("on sm_{} a block may have 0 to {} bytes of shared memory, not {}", target_.architecture,
                                most, bytes));
         }
-        builder_.reserve_shared_memory(launch, wanted, most, range(*statement.shared_bytes));
+        builder_.reserve_shared_memory(launch, *wanted, most, configuration.shared_range);
     }
+    return is_empty ? std::nullopt : std::optional(std::move(launch));
+}
+
+void Elaborator::write_launch(const kernels::Kernel& kernel, const Configuration& configuration,
+                              std::vector<Value> arguments, const std::string& name) {
+    std::optional<ir::Launch> launch = configure(configuration);
+    if (!launch) return;
+    check_block(*launch, kernel, configuration);
+    launch->kernel = builder_.kernel_id(module().index, kernel);
+    const std::vector<SourceRange> ranges(arguments.size(), builder_.origin.range);
+    launch->arguments = pack(std::move(arguments), ranges);
+    builder_.emit(std::move(*launch), name);
+}
+
+void Elaborator::launch(const Node& whole) {
+    const syntax::Launch statement(whole);
+    const std::vector<Node>& written = statement.arguments.children;
+    // As host code, it is the text up to any `after`.
+    const auto launch_from_host = [&] {
+        Node call = whole;
+        call.text = whole.text.substr(0, statement.arguments.end() - whole.begin);
+        std::erase_if(call.children, [](const Node& child) { return child.kind == Kind::after; });
+        host_statement(call);
+    };
+    if (module().host_calls.contains(&whole)) return launch_from_host();
+
+    Configuration configuration{.grid = dimensions(statement.grid, "a grid"),
+                                .block = dimensions(statement.block, "a block's shape"),
+                                .grid_range = range(statement.grid),
+                                .block_range = range(statement.block)};
+    if (statement.shared_bytes) {
+        configuration.shared_bytes = index(*statement.shared_bytes, "the size of shared memory");
+        configuration.shared_range = range(*statement.shared_bytes);
+    }
+    // Program order is the meaning, on any stream.
+    if (statement.stream) discard(*statement.stream);
+    std::optional<ir::Launch> launch = configure(configuration);
 
     // Braces have no type until the kernel is known.
     std::vector<Value> values;
@@ -198,18 +230,20 @@ void Elaborator::launch(const syntax::Launch& statement) {
                                        : initialise(written[i], parameter.type, Conversion::checked);
             continue;
         }
-        if (!parameter.default_value)
-            reject(range(statement.arguments),
-                   fmt::format("the default of '{}' is not a constant, so it must be passed", parameter.name));
+        if (!parameter.default_value) {
+            module().host_calls.insert(&whole);
+            throw Retry{};
+        }
         values.push_back(convert(builder_, from_constant(exprs_, *parameter.default_value), parameter.type,
                                  range(statement.arguments)));
         ranges.push_back(range(statement.arguments));
     }
-    if (is_empty) return;
-    check_block(launch, kernel, statement);
-    launch.kernel = builder_.kernel_id(module().index, kernel);
-    launch.arguments = pack(std::move(values), ranges);
-    builder_.emit(std::move(launch), kernel.name);
+    if (!launch) return;
+    check_block(*launch, kernel, configuration);
+    launch->kernel = builder_.kernel_id(module().index, kernel);
+    for (Value& value : values) value = for_device(std::move(value));
+    launch->arguments = pack(std::move(values), ranges);
+    builder_.emit(std::move(*launch), kernel.name);
 }
 
 }  // namespace cgc::elaborate

@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/elaborate/counters.hpp"
 #include "compiler/elaborate/elaborator.hpp"
+#include "compiler/elaborate/host_code/carried_memory.hpp"
 
 namespace cgc::elaborate {
 namespace {
 
-/// A loop that would leave more nodes than this stays a loop, if it may.
-constexpr size_t unrolled_nodes = 4096;
 /// A loop that only a jump on the device ends must not be unrolled for ever.
 constexpr size_t guarded_trips = 4096;
 /// Proving that a loop never ends costs a few trips, so it is tried only on one that has taken this many trips and
@@ -26,60 +26,6 @@ struct Carried {
     Expr current;  ///< At the top of a trip.
     Expr next;
 };
-
-/// A leaf that takes constant steps, in a loop that goes on while it compares in some way with a constant.
-struct Counter {
-    ir::Wide first, stride, limit;
-    Op comparison;
-    ir::Wide direction;  ///< 1 for `counter < limit`, and -1 for `limit < counter`.
-    ScalarType type;
-    ir::Interval values;  ///< Those that the comparison sees as they are.
-
-    /// How far it must go, in its direction, for an ordering to fail.
-    ir::Wide distance() const { return (limit - first) * direction + (comparison == Op::less_equal ? 1 : 0); }
-    bool is_ordered() const { return comparison == Op::less || comparison == Op::less_equal; }
-};
-
-std::optional<Counter> as_counter(ir::ExprPool& exprs, const Carried& leaf, Expr again) {
-    const ir::ExprNode step = exprs[leaf.next], test = exprs[again];
-    if (leaf.first == unset || !exprs.as_integer(leaf.first) || step.op != Op::add ||
-        step.operands[0] != leaf.current || !exprs.as_integer(step.operands[1]) ||
-        (test.op != Op::less && test.op != Op::less_equal && test.op != Op::not_equal)) {
-        return std::nullopt;
-    }
-    const bool rises = exprs.as_integer(test.operands[1]).has_value();
-    const Expr tested = test.operands[rises ? 0 : 1], limit = test.operands[rises ? 1 : 0];
-    if (!exprs.as_integer(limit) || tested != exprs.convert(leaf.next, exprs.type(tested))) return std::nullopt;
-
-    const ScalarType as_signed = format::size_of(step.type) == 8 ? ScalarType::i64 : ScalarType::i32;
-    return Counter{.first = exprs.range(leaf.first).low,
-                   .stride = exprs.range(exprs.convert(step.operands[1], as_signed)).low,
-                   .limit = exprs.range(limit).low,
-                   .comparison = test.op,
-                   .direction = rises ? 1 : -1,
-                   .type = step.type,
-                   .values = ir::Interval::of_type(step.type).intersect(ir::Interval::of_type(exprs.type(tested)))};
-}
-
-std::optional<uint64_t> count_trips(const Counter& counter) {
-    const ir::Wide speed = counter.stride * counter.direction;
-    if (!counter.is_ordered() || speed <= 0) return std::nullopt;
-    const ir::Wide trips = std::max<ir::Wide>(1, ir::ceil_div(counter.distance(), speed));
-    if (!counter.values.contains(counter.first) || !counter.values.contains(counter.first + trips * counter.stride))
-        return std::nullopt;
-    return static_cast<uint64_t>(trips);
-}
-
-/// Whether the counter steps over its limit, or away from it. Only an unsigned one may wrap round.
-bool misses_limit(const Counter& counter) {
-    if (counter.values != ir::Interval::of_type(counter.type)) return false;
-    const bool wraps = !format::is_signed(counter.type);
-    const ir::Wide speed = counter.stride * counter.direction, gap = counter.limit - counter.first;
-    if (counter.is_ordered()) return !wraps && speed < 0 && counter.distance() > speed;
-    // Wrapping keeps the bits below the stride's lowest.
-    if (wraps) return gap % (counter.stride & -counter.stride) != 0;
-    return gap % counter.stride != 0 || gap / counter.stride <= 0;
-}
 
 /// Notices when the variables come back to values that they have had, by Brent's method.
 class CycleFinder {
@@ -100,23 +46,12 @@ private:
 
 [[noreturn]] void reject_endless(SourceRange header) { reject(header, "this loop never ends"); }
 
-[[noreturn]] void replan(LoopPlan& plan, LoopPlan::Mode mode) {
-    plan.mode = mode;
-    throw Retry{&plan};
-}
-
 }  // namespace
 
 struct Elaborator::Loop : syntax::Loop {
     LoopPlan& plan;
     SourceRange header;
-};
-
-struct Elaborator::Snapshot {
-    Builder::Checkpoint checkpoint;
-    Cells cells;
-    decltype(Frame::latest_runs) latest_runs;
-    size_t errors, failures;
+    host::ChangingScalars& changing;  ///< In the host's memory.
 };
 
 Elaborator::Snapshot Elaborator::snapshot() {
@@ -134,11 +69,15 @@ void Elaborator::restore(const Snapshot& earlier) {
 Flow Elaborator::loop(const Node& statement) {
     const Variables::Scope scope(variables());
     const syntax::Loop written(statement);
+    host::ChangingScalars changing;
+    const size_t first_cell = variables().cells.size();
     const Loop loop{written, plans_.loops[{&statement, frame_->path}],
-                    range(written.condition ? *written.condition : statement)};
+                    range(written.condition ? *written.condition : statement), changing};
     if (loop.start) {
         variables().begin_statement(*loop.start);
         execute(*loop.start);
+        if (has_host_objects(first_cell))
+            reject(range(*loop.start), "declare an object of a host class before the loop");
     }
     // The loop's own variables are spilled here, and the enclosing scope's before the statement.
     variables().begin_statement(statement);
@@ -196,13 +135,13 @@ Flow Elaborator::unroll(const Loop& loop) {
 
         const bool may_have_jumped = flow.falls_through != builder_.always;
         if (!must_unroll) {
-            if (again != builder_.always || may_have_jumped || builder_.node_count() - nodes > unrolled_nodes)
-                replan(loop.plan, LoopPlan::Mode::roll);
+            if (again != builder_.always || may_have_jumped || builder_.node_count() - nodes > LoopPlan::unrolled_nodes)
+                loop.plan.change(LoopPlan::Mode::roll);
         } else if (again != builder_.always) {
             builder_.try_unrolling_for(again, loop.plan.reason);
-            replan(loop.plan, LoopPlan::Mode::cannot_unroll);
+            loop.plan.change(LoopPlan::Mode::cannot_unroll);
         } else if (may_have_jumped && ++guarded > guarded_trips) {
-            replan(loop.plan, LoopPlan::Mode::cannot_unroll);
+            loop.plan.change(LoopPlan::Mode::cannot_unroll);
         }
         if (may_have_jumped) continue;
         const bool is_suspect = std::has_single_bit(trips) && trips >= suspect_trips && steps_ - steps >= suspect_steps;
@@ -224,10 +163,11 @@ bool Elaborator::proves_endless(const Loop& loop) {
     const Snapshot before = snapshot();
 
     LoopPlan trial{.mode = LoopPlan::Mode::cannot_unroll};
+    host::ChangingScalars changing;
     std::optional<bool> is_endless;
     while (!is_endless.has_value()) {
         try {
-            roll({loop, trial, loop.header}, builder_.always);
+            roll({loop, trial, loop.header, changing}, builder_.always);
             is_endless = false;
         } catch (const Retry& retry) {
             if (retry.loop != &trial) is_endless = false;
@@ -277,7 +217,8 @@ Flow Elaborator::roll(const Loop& loop, Expr enters) {
                                      {{loop.header, "it depends on whether this loop returns"}, {enters}, unrollable});
         before.stores.push_back({*returned, builder_.never});
     }
-    builder_.emit(std::move(before), "decide");
+    host::CarriedMemory carried_memory(builder_, host_space_, loop.changing, host_memory(), loop.header, unrollable);
+    if (!loop.changing.by_place.empty()) variables().host_state() = host_space_.add_state(carried_memory.top());
 
     const Cells top = cells;
     const size_t failures = failures_;
@@ -298,7 +239,9 @@ Flow Elaborator::roll(const Loop& loop, Expr enters) {
             for (size_t leaf = 0, cell = variable.cell + 1; leaf < variable.leaves; ++leaf, ++cell)
                 learnt |= cells[cell] != top[cell] && loop.plan.carried.emplace(variable.name, leaf).second;
         }
-        if (learnt) throw Retry{&loop.plan};
+        if (carried_memory.learn(host_memory()) || learnt) throw Retry{&loop.plan};
+        if (flow.returns != builder_.never && !loop.changing.by_place.empty())
+            frame_->host_states_at_returns.push_back(unset);
 
         bool is_endless = again == builder_.always;
         ir::Assign after{{}, {{decision, again}}};
@@ -307,15 +250,21 @@ Flow Elaborator::roll(const Loop& loop, Expr enters) {
             if (leaf.next != leaf.current) after.stores.push_back({leaf.slot, leaf.next});
             std::vector<Expr>& sources = builder_.provenance(leaf.slot).sources;
             sources.insert(sources.end(), {leaf.next, again});
-            if (const std::optional<Counter> counter = as_counter(exprs_, leaf, again)) {
+            if (leaf.first == unset) continue;
+            carried_memory.check_portable(leaf.first);
+            carried_memory.check_portable(leaf.next);
+            if (const std::optional<Counter> counter = as_counter(exprs_, leaf.first, leaf.current, leaf.next, again)) {
                 if (unrollable) conditional.trip_count = count_trips(*counter);
                 is_endless |= misses_limit(*counter);
             }
         }
+        carried_memory.read_all();
+        carried_memory.finish(again, false, before, after);
         if (is_endless && failures_ == failures) reject_endless(loop.header);
         if (returned) after.stores.push_back({*returned, flow.returns});
         builder_.emit(std::move(after), "decide");
     }
+    builder_.emit(std::move(before), "decide");
     builder_.emit(std::move(conditional), "while");
     cells = top;
 

@@ -27,26 +27,11 @@ bool is_builtin_statement(std::string_view name) {
     return name == "copy" || name == "fill" || name == "require" || without_library_namespace(name) == "swap";
 }
 
-/// What to write in place of a call that host code would make.
-std::optional<std::string_view> advice_for(std::string_view callee) {
-    constexpr std::pair<std::string_view, std::string_view> by_prefix[] = {
-        {"cudaMemcpy", "use 'copy', which counts elements"},
-        {"cudaMemset", "use 'fill', which counts elements"},
-        {"cudaMalloc", "declare a temporary, as in 'float t[n];'"},
-        {"cudaLaunch", "launch the kernel with '<<<grid, block>>>'"},
-        {"cudaFree", "leave it out, since the graph owns its temporaries"},
-        {"cudaDeviceSynchronize", "leave it out, since the order comes from what the kernels read and write"},
-        {"cudaStream", "leave it out, since the order comes from what the kernels read and write"},
-        {"cudaEvent", "leave it out, since the order comes from what the kernels read and write"},
-        {"printf", "call it in a kernel or a 'forall'"},
-        {"assert", "use 'require', or assert in a kernel or a 'forall'"}};
-    for (const auto& [prefix, advice] : by_prefix) {
-        if (prefix.starts_with("cuda") ? callee.starts_with(prefix) : callee == prefix) return advice;
-    }
-    return std::nullopt;
-}
-
 }  // namespace
+
+bool is_literal_name(std::string_view name) {
+    return name == "true" || name == "false" || name == "nullptr" || name == "NULL";
+}
 
 Place Elaborator::name(const Node& node) {
     if (const Variable* variable = variables().find(node.text)) return variables().place(*variable);
@@ -77,13 +62,11 @@ const Global& Elaborator::global(const Node& name) {
                fmt::format("'{0}' is a type, not a value; to cast a value with a sign, write '({0})(-x)'", text));
     Global found;
     if (is_plain) found.variable = unit.find_variable(text);
-    if (!found.variable) {
-        found.constant = unit.evaluate({{text, range(name)}});
-    } else if (found.variable->is_const && found.variable->type->size <= largest_folded_variable) {
+    if (!found.variable || (found.variable->is_const && found.variable->type->size <= largest_folded_variable)) {
         try {
             found.constant = unit.evaluate({{text, range(name)}});
         } catch (const Rejection&) {
-            found.constant.reset();  // It is read on the device instead.
+            found.constant.reset();  // It is read on the device instead, or by host code.
         }
     }
     return module().globals.emplace(text, std::move(found)).first->second;
@@ -114,7 +97,7 @@ bool Elaborator::is_macro_use(const Node& node) {
     return macro == Macro::object || (macro == Macro::function && node.kind == Kind::call);
 }
 
-std::optional<Value> Elaborator::expand(const Node& use, const std::function<void(const Node&)>& action) {
+const LooseExpression& Elaborator::expansion_of(const Node& use) {
     const SourceRange where = range(use);
     for (const syntax::Token& word : syntax::free_words(use.text)) {
         const std::string_view text = word.text(use.text);
@@ -130,12 +113,15 @@ std::optional<Value> Elaborator::expand(const Node& use, const std::function<voi
         entry = module().expansions.emplace(key, LooseExpression{module().unit->expand({key, where})}).first;
         entry->second.parsed = syntax::parse(entry->second.text, syntax::Goal::expression);
     }
-    const LooseExpression& expansion = entry->second;
+    return entry->second;
+}
 
-    const ScopedValue inside(expansion_, where);
+std::optional<Value> Elaborator::expand(const Node& use, const std::function<void(const Node&)>& action) {
+    const SourceRange where = range(use);
+    const LooseExpression& expansion = expansion_of(use);
     try {
-        if (!expansion.parsed.errors.empty())
-            reject(where, "this macro doesn't expand to an expression that a graph can use");
+        if (!expansion.parsed.errors.empty()) throw Rejection{};
+        const ScopedValue inside(expansion_, where);
         action(expansion.parsed.tree);
         return std::nullopt;
     } catch (Rejection& rejection) {
@@ -147,6 +133,7 @@ std::optional<Value> Elaborator::expand(const Node& use, const std::function<voi
             } catch (const Rejection&) {  // NOLINT(bugprone-empty-catch): the first error says more.
             }
         }
+        if (!expansion.parsed.errors.empty()) return host_value(use);
         for (Diagnostic& diagnostic : rejection.diagnostics)
             diagnostic.notes.push_back({where, fmt::format("the macro expands to '{:.200}'", expansion.text)});
         throw;
@@ -163,10 +150,11 @@ Value Elaborator::fold(const std::string& expression, SourceRange where) {
     return from_constant(exprs_, constant);
 }
 
-Value Elaborator::fold_call(const std::string& callee, Nodes arguments, SourceRange where) {
+Value Elaborator::fold_call(const std::string& callee, Nodes arguments, SourceRange where, bool may_unroll) {
     std::vector<std::string> texts;
     for (const Node& argument : arguments) {
         Value value = evaluate(argument);
+        if (known(exprs_, value) != Known::compile_time && !may_unroll && !builder_.unevaluated) throw Rejection{};
         for (const Expr leaf : value.leaves)
             builder_.need(leaf, Known::compile_time, range(argument),
                           fmt::format("in a graph, an argument of '{}'", callee));
@@ -179,13 +167,35 @@ Value Elaborator::fold_call(const std::string& callee, Nodes arguments, SourceRa
     return fold(fmt::format("{}({})", callee, fmt::join(texts, ", ")), where);
 }
 
+Value Elaborator::call_function(const std::string& callee, Nodes arguments, SourceRange where) {
+    const Snapshot before = snapshot();
+    const auto try_folding = [&](bool may_unroll) -> std::optional<Value> {
+        try {
+            return fold_call(callee, arguments, where, may_unroll);
+        } catch (const Rejection&) {
+            restore(before);
+            return std::nullopt;
+        }
+    };
+    if (!module().host_calls.contains(arguments.data())) {
+        if (std::optional<Value> constant = try_folding(false)) return std::move(*constant);
+    }
+    try {
+        Value value = host_call(callee, arguments, where);
+        if (!arguments.empty()) module().host_calls.insert(arguments.data());
+        return value;
+    } catch (const Rejection&) {
+        // A `__device__ constexpr` function can only be folded.
+        restore(before);
+        if (std::optional<Value> constant = try_folding(true)) return std::move(*constant);
+        throw;
+    }
+}
+
 Value Elaborator::call(const syntax::Call& node) {
     count_step();
     const Node& callee = node.callee;
     const Nodes arguments = node.arguments;
-    if (callee.kind == Kind::member)
-        reject(range(callee), "a graph can't call a member function; call it in a kernel or a 'forall'");
-    if (callee.kind != Kind::name || variables().find(callee.text)) reject(range(callee), "a graph can't call this");
     if (module().callables.contains(callee.text) || is_builtin_statement(callee.text))
         reject(range(callee), fmt::format("'{}' gives no value, so it must be a statement of its own", callee.text));
 
@@ -208,20 +218,11 @@ Value Elaborator::call(const syntax::Call& node) {
     if (const TypeRef type = module().find_type(text)) return construct(type, arguments, range(node.whole));
     const bool is_plain = text.find('<') == std::string::npos && !text.starts_with("__builtin_");
     if (is_plain && !module().unit->declares(text)) reject_unknown(callee, text, "function");
-    try {
-        return fold_call(text, arguments, range(node.whole));
-    } catch (Rejection& rejection) {
-        for (Diagnostic& diagnostic : rejection.diagnostics) {
-            if (diagnostic.message.ends_with("is not a compile-time constant"))
-                diagnostic.message += "; a graph can call a function of the CUDA code only if it is 'constexpr'";
-        }
-        throw;
-    }
+    return call_function(text, arguments, range(node.whole));
 }
 
 bool Elaborator::call_statement(const syntax::Call& node) {
     const std::string_view callee = node.callee.text;
-    if (node.callee.kind != Kind::name) return false;
     if (const auto found = module().callables.find(callee); found != module().callables.end()) {
         call_graph(node, found->second);
     } else if (callee == "copy") {
@@ -232,13 +233,9 @@ bool Elaborator::call_statement(const syntax::Call& node) {
         require(node);
     } else if (is_builtin_statement(callee)) {
         swap(node);
-    } else if (const std::optional<std::string_view> advice = advice_for(callee)) {
-        reject(range(node.callee), fmt::format("a graph can't call '{}'; {}", callee, *advice));
-    } else if (module().unit->declares(std::string(callee)) && !is_function(without_library_namespace(callee))) {
-        reject(range(node.callee),
-               fmt::format("'{0}' is not a graph or an extern; a kernel is launched with '{0}<<<grid, block>>>(...)', "
-                           "and a host function needs an 'extern' declaration",
-                           callee));
+    } else if (callee == "assert" || (module().unit->declares(std::string(callee.substr(0, callee.find('<')))) &&
+                                      !is_function(without_library_namespace(callee)))) {
+        host_statement(node.whole);
     } else {
         return false;
     }
@@ -279,6 +276,7 @@ void Elaborator::require(const syntax::Call& call) {
 void Elaborator::swap(const syntax::Call& call) {
     check_argument_count(call, 2, 2);
     const Node &left = call.arguments.front(), &right = call.arguments.back();
+    if (is_host_expression(left) || is_host_expression(right)) return host_statement(call.whole);
     std::array<Place, 2> places{place(left), place(right)};
     if (!same_type(*places[0].type, *places[1].type))
         reject(range(call.whole),

@@ -41,18 +41,6 @@ bool converts_implicitly(const Type& from, const Type& to) {
     return same_type(*from.element, *element);
 }
 
-/// Pointers into known buffers often compare at compile time.
-Expr compare_pointers(Builder& builder, Op op, Expr left, Expr right) {
-    ir::ExprPool& exprs = builder.exprs;
-    const std::optional<ir::BufferOffset> a = exprs.split(left), b = exprs.split(right);
-    if (a && b && a->buffer == b->buffer) return exprs.binary(op, a->offset, b->offset);
-    // Only arrays that are both just read may overlap.
-    const bool differ = a && b ? !(builder.buffer_of(left)->read_only && builder.buffer_of(right)->read_only)
-                               : (a && exprs.as_integer(right) == 0) || (b && exprs.as_integer(left) == 0);
-    if (differ && (op == Op::equal || op == Op::not_equal)) return exprs.boolean(op == Op::not_equal);
-    return exprs.binary(op, left, right);
-}
-
 bool is_null_constant(const Builder& builder, const Value& value) {
     return is_integer(*value.type) && builder.exprs.as_integer(value.expr()) == 0;
 }
@@ -159,13 +147,6 @@ Value ceil_div(Builder& builder, const Value& left, const Value& right, SourceRa
     return {type, {exprs.binary(Op::add, exprs.binary(Op::divide, a, b), exprs.convert(rounds_up, type->scalar))}};
 }
 
-std::optional<uint32_t> find_math(std::string_view name) {
-    for (uint32_t index = 0; format::math_function(index); ++index) {
-        if (format::math_function(index)->name == name) return index;
-    }
-    return std::nullopt;
-}
-
 /// The result type of the toolkit's functions that convert to and from its 16-bit types.
 std::optional<ScalarType> find_conversion(std::string_view name) {
     if (name == "__float2half" || name == "__float2half_rn") return ScalarType::f16;
@@ -208,6 +189,24 @@ Value floating_function(Builder& builder, std::string_view name, ScalarType type
 bool is_dim3_or_uint3(const Type& type) { return type.spelling == "dim3" || type.spelling == "uint3"; }
 
 }  // namespace
+
+Expr compare_pointers(Builder& builder, Op op, Expr left, Expr right) {
+    ir::ExprPool& exprs = builder.exprs;
+    const std::optional<ir::BufferOffset> a = exprs.split(left), b = exprs.split(right);
+    if (a && b && a->buffer == b->buffer) return exprs.binary(op, a->offset, b->offset);
+    // Only arrays that are both just read may overlap.
+    const bool differ = a && b ? !(builder.buffer_of(left)->read_only && builder.buffer_of(right)->read_only)
+                               : (a && exprs.as_integer(right) == 0) || (b && exprs.as_integer(left) == 0);
+    if (differ && (op == Op::equal || op == Op::not_equal)) return exprs.boolean(op == Op::not_equal);
+    return exprs.binary(op, left, right);
+}
+
+std::optional<uint32_t> find_math(std::string_view name) {
+    for (uint32_t index = 0; format::math_function(index); ++index) {
+        if (format::math_function(index)->name == name) return index;
+    }
+    return std::nullopt;
+}
 
 Value convert(Builder& builder, const Value& value, const TypeRef& type, SourceRange range, Conversion how) {
     ir::ExprPool& exprs = builder.exprs;

@@ -26,6 +26,11 @@ Value apply_binary(Builder& builder, std::string_view op, const Value& left, con
 Value apply_conditional(Builder& builder, Expr condition, const Value& if_true, const Value& if_false,
                         SourceRange range);
 
+/// Pointers into known buffers often compare at compile time.
+Expr compare_pointers(Builder& builder, Op op, Expr left, Expr right);
+
+/// The index in `format::math_function` of the double version's name.
+std::optional<uint32_t> find_math(std::string_view name);
 /// Whether `name` is `min`, `max`, `ceil_div` or a function of `<cmath>`.
 bool is_function(std::string_view name);
 Value apply_function(Builder& builder, std::string_view name, const std::vector<Value>& arguments, SourceRange range);

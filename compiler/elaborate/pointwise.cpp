@@ -212,6 +212,7 @@ void Elaborator::capture(const Variable& variable, Pointwise& kernel, SourceRang
     Value value = is_reference || (is_in_memory && is_array(*place.type)) ? variables().address(place, use)
                                                                           : variables().contents(place, use);
 
+    value = for_device(std::move(value));
     Pointwise::Binding binding{variable.name->text};
     if (!variable.members.empty()) {
         // The analysis sees which member is meant only if its index is a constant in the code.

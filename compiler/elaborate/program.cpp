@@ -31,20 +31,37 @@ bool declares_array(std::string_view constant) {
 
 class Loader {
 public:
-    Loader(const format::Request& request, const kernels::Target& target, Sources& sources)
-        : request_(request), target_(target), sources_(sources) {}
+    explicit Loader(Program& program) : program_(program), request_(program.request), sources_(program.sources) {}
 
-    std::unique_ptr<Program> load() {
+    void load() {
         const std::optional<FileId> file = request_.text
                                                ? sources_.add(request_.path, *request_.text, request_.first_line)
                                                : sources_.load(request_.path, file_limit + 1);
         if (!file) reject({}, fmt::format("can't read '{}'", request_.path));
         Module& root = parse(*file, {});
         throw_errors();
-        program_->graph = pick_graph(root);
-        for (Module& module : program_->modules) load_cuda(module);
+        program_.graph = pick_graph(root);
+        for (Module& module : program_.modules) load_cuda(module, module.unit);
         throw_errors();
-        return std::move(program_);
+    }
+
+    void load_host_code(Module& module) {
+        load_cuda(module, module.host_unit);
+        if (!errors_.empty()) module.host_unit.reset();
+        throw_errors();
+    }
+
+    Module& built_in_module(const std::string& name) {
+        const std::string path = (built_in_imports() / name).string();
+        for (Module& module : program_.modules) {
+            if (sources_.name(module.file) == path) return module;
+        }
+        const std::optional<FileId> file = sources_.load(path);
+        if (!file) reject({}, fmt::format("can't read '{}'", path));
+        Module& module = parse(*file, {});
+        load_cuda(module, module.unit);
+        throw_errors();
+        return module;
     }
 
 private:
@@ -106,9 +123,9 @@ private:
         if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
             reject(where, fmt::format("'{}' is saved as UTF-16; save it as UTF-8", sources_.name(file)));
 
-        Module& module = program_->modules.emplace_back();
+        Module& module = program_.modules.emplace_back();
         module.file = file;
-        module.index = program_->modules.size() - 1;
+        module.index = program_.modules.size() - 1;
         if (!request_.text || module.index > 0) by_identity_[identity(sources_.name(file))] = &module;
 
         syntax::Parsed parsed = syntax::parse(text);
@@ -158,21 +175,23 @@ private:
                {{earlier.module->range(earlier.name()), "the first declaration is here"}});
     }
 
-    void load_cuda(Module& module) {
-        for (kernels::Target target = target_;;) {
+    template <class UnitPointer>
+    void load_cuda(const Module& module, UnitPointer& unit) {
+        for (kernels::Target target = program_.target;;) {
             try {
-                return load_cuda(module, target);
+                kernels::UnitOptions options{target, request_.include_directories, request_.definitions};
+                options.include_directories.insert(options.include_directories.begin(),
+                                                   (folder(module) / ".").string());
+                unit = std::make_unique<typename UnitPointer::element_type>(sources_, options);
+                return add_cuda(module, *unit);
             } catch (const kernels::HeadersMisconfigured& misconfigured) {
                 target = misconfigured.target;
             }
         }
     }
 
-    void load_cuda(Module& module, const kernels::Target& target) {
-        kernels::UnitOptions options{target, request_.include_directories, request_.definitions};
-        options.include_directories.insert(options.include_directories.begin(), (folder(module) / ".").string());
-        module.unit = std::make_shared<kernels::Unit>(sources_, options);
-
+    template <class Unit>
+    void add_cuda(const Module& module, Unit& unit) {
         // Neighbouring declarations go to Clang together. What follows a failure would only repeat it.
         std::vector<kernels::Snippet> code;
         const auto add = [&](uint32_t begin, uint32_t end) {
@@ -180,14 +199,14 @@ private:
             code.push_back({std::string(sources_.text(range)), range});
         };
         const auto flush = [&] {
-            if (!code.empty()) module.unit->add(code);
+            if (!code.empty()) unit.add(code);
             code.clear();
         };
         attempt([&] {
             for (const Node& node : module.tree.children) {
                 if (node.kind == Kind::import && imported_name(node).extension() != ".cg") {
                     flush();
-                    module.unit->include(locate(module, node), module.range(syntax::Import(node).path));
+                    unit.include(locate(module, node), module.range(syntax::Import(node).path));
                 } else if (node.kind == Kind::cuda) {
                     const syntax::CudaBlock block(node);
                     add(block.code.begin + 1, block.code.end() - 1);
@@ -199,7 +218,7 @@ private:
                     add(kernel.code.begin, kernel.code.end());
                     code.push_back({"\n"});
                 } else if (node.kind == Kind::constant) {
-                    if (declares_array(node.text))
+                    if (std::is_same_v<Unit, kernels::Unit> && declares_array(node.text))
                         code.push_back({node.text.starts_with("constexpr") ? "__device__ " : "__device__ constexpr "});
                     add(node.begin, node.end());
                     code.push_back({"\n"});
@@ -243,10 +262,9 @@ private:
         return module.callables.at(roots.empty() ? names.front() : roots.front());
     }
 
+    Program& program_;
     const format::Request& request_;
-    const kernels::Target& target_;
     Sources& sources_;
-    std::unique_ptr<Program> program_ = std::make_unique<Program>(Program{sources_});
     std::map<std::string, Module*> by_identity_;
     std::vector<Import> chain_;
     std::vector<Diagnostic> errors_;
@@ -270,8 +288,17 @@ kernels::Unit::Macro Module::macro(std::string_view name) {
     return found != macros.end() ? found->second : macros.emplace(key, unit->macro(key)).first->second;
 }
 
+kernels::HostUnit& Program::host_unit(Module& module) {
+    if (!module.host_unit) Loader(*this).load_host_code(module);
+    return *module.host_unit;
+}
+
+Module& Program::built_in_module(const std::string& name) { return Loader(*this).built_in_module(name); }
+
 std::unique_ptr<Program> load_program(const format::Request& request, const kernels::Target& target, Sources& sources) {
-    return Loader(request, target, sources).load();
+    auto program = std::make_unique<Program>(sources, request, target);
+    Loader(*program).load();
+    return program;
 }
 
 }  // namespace cgc::elaborate

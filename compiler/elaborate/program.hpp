@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "compiler/elaborate/value.hpp"
+#include "compiler/kernels/host_code/host_unit.hpp"
 #include "runtime/format/compilation.hpp"
 
 namespace cgc::elaborate {
@@ -23,7 +24,8 @@ struct Callable {
     std::vector<syntax::Parameter> parameters() const;
 };
 
-/// What a name of the CUDA code stands for. A `const` device variable may be both.
+/// What a name of the CUDA code stands for. A `const` device variable may be both. With neither, only host code
+/// can read it.
 struct Global {
     std::optional<kernels::Constant> constant;
     std::optional<kernels::DeviceVariable> variable;
@@ -40,6 +42,7 @@ struct Module {
     FileId file = 0;
     Node tree;
     std::shared_ptr<kernels::Unit> unit;
+    std::unique_ptr<kernels::HostUnit> host_unit;    ///< Null until the graph runs host code.
     uint32_t index = 0;                              ///< Into `Graph::units`.
     std::map<std::string_view, Callable> callables;  ///< Its own, and those of the files that it imports.
 
@@ -51,6 +54,8 @@ struct Module {
     std::map<const Node*, std::vector<std::string>> mentioned_names;  ///< By each body of a `forall` or `reduce`.
     std::set<const Node*> needs_constants;  ///< Bodies that use variables in constant expressions.
     uint32_t generated_kernels = 0;
+    std::set<const Node*> host_calls;  ///< Those that have turned out not to be constant expressions.
+    std::map<std::vector<uint64_t>, std::string> tables;  ///< The device variables that hold host code's constants.
 
     SourceRange range(const Node& node) const { return {file, node.begin, node.end()}; }
     /// Null if `text` isn't a type.
@@ -60,8 +65,14 @@ struct Module {
 
 struct Program {
     Sources& sources;
+    const format::Request& request;
+    const kernels::Target& target;
     std::deque<Module> modules;  ///< The requested file is first.
     Callable graph;              ///< The one to compile.
+
+    /// These two load what they are asked for at the first call, and may throw Rejection.
+    kernels::HostUnit& host_unit(Module& module);
+    Module& built_in_module(const std::string& name);
 };
 
 /// Throws Rejection, with every error in the files' syntax and in their CUDA code.

@@ -74,7 +74,7 @@ Flow Elaborator::dispatch(const Node& statement) {
         case Kind::launch: {
             const syntax::Launch written(statement);
             const ScopedValue after(builder_.origin.after, marks_to_follow(written.after));
-            launch(written);
+            launch(statement);
             break;
         }
         default: {
@@ -86,7 +86,8 @@ Flow Elaborator::dispatch(const Node& statement) {
     return falls_through();
 }
 
-Flow Elaborator::sequence(const std::vector<Node>& statements) {
+Flow Elaborator::sequence(Nodes statements) {
+    const size_t first_cell = variables().cells.size();
     Flow flow = falls_through();
     for (auto next = statements.begin(); next != statements.end() && flow.falls_through != builder_.never;) {
         // The statements up to the next possible jump share one guard.
@@ -100,21 +101,26 @@ Flow Elaborator::sequence(const std::vector<Node>& statements) {
             return run;
         });
     }
+    if (has_host_objects(first_cell)) then(flow, [&] { return destroy_host_objects(first_cell), falls_through(); });
     return flow;
 }
 
 Flow Elaborator::scoped(const Node& statement) {
     const Variables::Scope scope(variables());
-    return statement.kind == Kind::block ? sequence(statement.children) : execute(statement);
+    if (statement.kind == Kind::block) return sequence(statement.children);
+    return statement.kind == Kind::variables ? sequence({&statement, 1}) : execute(statement);
 }
 
 Flow Elaborator::jump(const syntax::Jump& statement) {
     const std::string_view word = statement.keyword.text;
     Flow flow{builder_.never};
     if (word == "return") {
+        destroy_host_objects(0);
+        frame_->host_states_at_returns.push_back(variables().host_state());
         flow.returns = builder_.always;
     } else {
         if (!frame_->loop_cells) reject(range(statement.keyword), fmt::format("'{}' is not inside a loop", word));
+        destroy_host_objects(*frame_->loop_cells);
         const Expr* cells = variables().cells.data();
         (word == "break" ? flow.breaks : flow.continues) = {builder_.always, {cells, cells + *frame_->loop_cells}};
     }
@@ -149,24 +155,9 @@ std::vector<uint32_t> Elaborator::marks_to_follow(Nodes after) {
 }
 
 Elaborator::Arm Elaborator::run_arm(Expr condition, SourceRange where, const Action& action) {
-    Arm arm{builder_.new_region()};
-    const Builder::Position outer = builder_.position;
-    const Control control{where, condition, nullptr, outer.control};
-    const Expr path = exprs_.logical_and(outer.path, builder_.implied_at_launch(condition));
-    const ScopedValue position(builder_.position, {&arm.region, outer.loop_region, path, &control});
-    arm.flow = action();
+    Arm arm;
+    arm.region = builder_.write_arm(condition, where, [&] { arm.flow = action(); });
     return arm;
-}
-
-void Elaborator::emit_if(Expr condition, ir::Assign decision, ir::Body if_true, ir::Body if_false) {
-    const bool has_work = !if_true.nodes.empty() || !if_false.nodes.empty();
-    if (has_work) decision.decisions.push_back({builder_.graph.condition_count, condition});
-    if (has_work || !decision.stores.empty()) builder_.emit(std::move(decision), has_work ? "decide" : "assign");
-    if (!has_work) return;
-    ir::Conditional conditional{builder_.graph.condition_count++};
-    conditional.bodies.push_back(std::move(if_true));
-    conditional.bodies.push_back(std::move(if_false));
-    builder_.emit(std::move(conditional), "if");
 }
 
 Flow Elaborator::branch(Expr& condition, bool chooses_value, SourceRange where, const Action& if_true,
@@ -190,7 +181,7 @@ Flow Elaborator::branch(Expr& condition, bool chooses_value, SourceRange where, 
     ir::Assign decision;
     if (jumps || changes_cells || (has_work && chooses_value))
         condition = builder_.stabilise_condition(condition, decision);
-    emit_if(original, std::move(decision), std::move(yes.region), std::move(no.region));
+    builder_.emit_if(original, std::move(decision), std::move(yes.region), std::move(no.region));
 
     if (!changes_cells || yes.flow.falls_through == builder_.never) {
         variables().cells = std::move(no.cells);
@@ -230,7 +221,7 @@ void Elaborator::then(Flow& flow, const Action& action) {
     }
     // The paths that have jumped keep their own cells, so there is nothing to merge.
     Arm arm = run_arm(is_live, builder_.origin.range, action);
-    emit_if(is_live, {}, std::move(arm.region), builder_.new_region());
+    builder_.emit_if(is_live, {}, std::move(arm.region), builder_.new_region());
     flow = {exprs_.logical_and(is_live, arm.flow.falls_through),
             arm.flow.breaks.condition == builder_.never
                 ? std::move(flow.breaks)

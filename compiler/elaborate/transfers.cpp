@@ -32,21 +32,23 @@ Value Elaborator::transfer_pointer(const Node& argument) {
         reject(range(argument),
                fmt::format("this is '{}', not an array or a pointer to an element", pointer.type->spelling));
     if (is_element && !pointer.shape.length) pointer.shape.length = exprs_.integer(1);
-    return pointer;
+    return for_device(std::move(pointer));
+}
+
+void Elaborator::check_count(Expr count, const Type& element, SourceRange where) {
+    builder_.need(count, Known::launch, where, "a count");
+    // No buffer is this large, and the count in bytes can't wrap.
+    const Expr most = exprs_.integer((int64_t{1} << 48) / static_cast<int64_t>(element.size));
+    builder_.require(exprs_.binary(Op::less_equal, exprs_.integer(0), count), where,
+                     [] { return "this count is negative"; });
+    builder_.require(exprs_.binary(Op::less_equal, count, most), where, [] { return "this count is too large"; });
 }
 
 Expr Elaborator::transfer_count(const syntax::Call& call, std::initializer_list<const Value*> arrays) {
     if (call.arguments.size() > 2) {
         const Node& written = call.arguments.back();
         const Expr count = index(written, "a count");
-        builder_.need(count, Known::launch, range(written), "a count");
-        // No buffer is this large, and the count in bytes can't wrap.
-        const Expr most =
-            exprs_.integer((int64_t{1} << 48) / static_cast<int64_t>((*arrays.begin())->type->element->size));
-        builder_.require(exprs_.binary(Op::less_equal, exprs_.integer(0), count), range(written),
-                         [] { return "this count is negative"; });
-        builder_.require(exprs_.binary(Op::less_equal, count, most), range(written),
-                         [] { return "this count is too large"; });
+        check_count(count, *(*arrays.begin())->type->element, range(written));
         return count;
     }
     std::optional<Expr> count;
@@ -75,18 +77,40 @@ void Elaborator::copy(const syntax::Call& call) {
                                           from.type->element->spelling, element.spelling));
     variables().check_writable(to, range(destination));
     const Expr count = transfer_count(call, {&to, &from});
-    const Expr bytes = exprs_.binary(Op::multiply, count, exprs_.integer(element.size));
-    builder_.require_room(to.expr(), bytes, range(destination), "the copy");
-    builder_.require_room(from.expr(), bytes, range(source), "the copy");
+    check_copy(to, from, count, {range(destination), range(source), range(call.whole)});
+    emit_copy(to, from, count, range(call.whole));
+}
+
+/// The ranges are those of the destination, the source and the whole.
+void Elaborator::check_copy(const Value& to, const Value& from, Expr count, const std::array<SourceRange, 3>& ranges) {
+    const Expr bytes = exprs_.binary(Op::multiply, count, exprs_.integer(to.type->element->size));
+    builder_.require_room(to.expr(), bytes, ranges[0], "the copy");
+    builder_.require_room(from.expr(), bytes, ranges[1], "the copy");
 
     const std::optional<ir::BufferOffset> a = exprs_.split(to.expr()), b = exprs_.split(from.expr());
     if (a && b && a->buffer == b->buffer) {
         const Expr gap = exprs_.binary(Op::subtract, a->offset, b->offset);
         const Expr distance = exprs_.binary(Op::max, gap, exprs_.unary(Op::negate, gap));
-        builder_.require(exprs_.binary(Op::less_equal, bytes, distance), range(call.whole),
+        builder_.require(exprs_.binary(Op::less_equal, bytes, distance), ranges[2],
                          [] { return "the source and the destination of this copy overlap"; });
     }
-    emit_copy(to, from, count, range(call.whole));
+}
+
+void Elaborator::write_copy(const Value& to, const Value& from, Expr count) {
+    const SourceRange where = builder_.origin.range;
+    check_writable(to);
+    check_count(count, *to.type->element, where);
+    check_copy(to, from, count, {where, where, where});
+    emit_copy(to, from, count, where);
+}
+
+void Elaborator::write_fill(const Value& to, const Value& value, Expr count) {
+    const SourceRange where = builder_.origin.range;
+    check_writable(to);
+    check_count(count, *value.type, where);
+    builder_.require_room(to.expr(), exprs_.binary(Op::multiply, count, exprs_.integer(value.type->size)), where,
+                          "the fill");
+    emit_fill(to, value, count, where);
 }
 
 /// A kernel can be fused and overlapped with its neighbours, which a memcpy or memset node can't.

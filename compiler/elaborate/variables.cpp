@@ -98,6 +98,10 @@ void Variables::spill(const Variable& variable) {
 
 Place Variables::place(const Variable& variable) const {
     if (!variable.type) throw Rejection{};
+    if (variable.is_host_object)
+        reject(builder_.origin.range,
+               fmt::format("'{}' is an object of the host's; copy what the device needs of it to variables first",
+                           variable.name->text));
     Place place{Place::In::variable, variable.type};
     place.variable = &variable - variables_.data();
     place.is_const = variable.is_const;
@@ -323,11 +327,12 @@ Value Variables::address(const Place& place, SourceRange range) {
 
 Cells Variables::merge(Expr condition, const Cells& if_true, Cells if_false) {
     ir::Assign assign;
-    for (size_t i = 0; i < if_false.size(); ++i) {
+    if (if_true[0] != if_false[0]) if_false[0] = host_space_.merge_states(condition, if_true[0], if_false[0]);
+    for (size_t i = 1; i < if_false.size(); ++i) {
         if (if_true[i] == if_false[i] || if_true[i] == unset) continue;
         if_false[i] = if_false[i] == unset
                           ? if_true[i]
-                          : builder_.stabilise(builder_.choose(condition, if_true[i], if_false[i]), assign);
+                          : host_space_.stabilise(builder_.choose(condition, if_true[i], if_false[i]), assign);
     }
     if (!assign.stores.empty()) builder_.emit(std::move(assign), "assign");
     return if_false;

@@ -4,11 +4,12 @@
 #include <unordered_map>
 
 #include "compiler/elaborate/builder.hpp"
+#include "compiler/elaborate/host_code/memory.hpp"
 
 namespace cgc::elaborate {
 
-/// All that statements change, in one flat list so that branches can copy and merge it. A variable has one cell for
-/// its address, once it is in memory, and then one for each leaf.
+/// All that statements change, in one flat list so that branches can copy and merge it. The first names the state of
+/// the host's memory. A variable has one cell for its address, once it is in memory, and then one for each leaf.
 using Cells = std::vector<Expr>;
 constexpr Expr unset{UINT32_MAX};
 /// Copying or comparing this many takes about as long as a step of evaluation.
@@ -20,7 +21,8 @@ struct Variable {
     TypeRef type;  ///< Null if its declaration failed.
     Shape shape;
     bool is_const = false;
-    bool is_element = false;  ///< State or a parameter without brackets: an array of one, used like a scalar.
+    bool is_element = false;      ///< State or a parameter without brackets: an array of one, used like a scalar.
+    bool is_host_object = false;  ///< It is in the host's memory, and its type has only a spelling.
     size_t cell = 0;
     size_t leaves = 0;
     size_t scope = 0;
@@ -66,9 +68,11 @@ public:
         Variables& variables_;
     };
 
-    Variables(Builder& builder, Spills& spills) : builder_(builder), spills_(spills) {}
+    Variables(Builder& builder, host::AddressSpace& host_space, Spills& spills)
+        : builder_(builder), host_space_(host_space), spills_(spills) {}
 
-    Cells cells;
+    Cells cells{Expr{}};
+    Expr& host_state() { return cells.front(); }
     /// The buffers that a called graph reaches only through its `in` parameters.
     std::set<ir::BufferId> inputs;
 
@@ -117,6 +121,7 @@ private:
     void check_access(const Place& place, const Value& pointer, SourceRange range);
 
     Builder& builder_;
+    host::AddressSpace& host_space_;
     Spills& spills_;
     std::vector<Variable> variables_;
     std::vector<ScopeFacts> scopes_;

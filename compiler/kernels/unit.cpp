@@ -244,10 +244,6 @@ struct Unit::State {
             const clang::ParmVarDecl& parameter = *declared->getParamDecl(i);
             if (!parameter.hasDefaultArg() || parameter.hasUninstantiatedDefaultArg()) continue;
             kernel.parameters[i].default_value = fold(session, *parameter.getDefaultArg());
-            if (i >= arguments.size() && !kernel.parameters[i].default_value) {
-                reject(extent_of(callee),
-                       "the default for '" + kernel.parameters[i].name + "' is not a constant; pass a value");
-            }
         }
         answer = &kernel;
         return kernel;

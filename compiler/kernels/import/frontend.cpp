@@ -75,28 +75,34 @@ std::string nearest_known_architecture(const Target& target) {
     return name;
 }
 
-std::vector<std::string> command_line(const Target& target, const std::vector<std::string>& header_options) {
+std::vector<std::string> command_line(Side side, const Target& target, const std::vector<std::string>& header_options) {
     const std::string toolkit = toolkit_root().string();
     std::vector<std::string> arguments{
         "/usr/bin/clang++",  // Never run: the driver looks for the C++ library's headers from here.
-        "-xcuda", "--cuda-device-only", "-fsyntax-only", "-nogpulib", "--cuda-feature=+ptx88",
-        "--no-cuda-version-check", "--no-default-config", "-fuse-cuid=none", "--cuda-path=" + toolkit,
+        "-xcuda", "-fsyntax-only", "-nogpulib", "--cuda-feature=+ptx88", "--no-cuda-version-check",
+        "--no-default-config", "-fuse-cuid=none", "--cuda-path=" + toolkit,
         "--cuda-gpu-arch=" + nearest_known_architecture(target), "-resource-dir=" + clang_resource_directory().string(),
-        "-isystem" + toolkit + "/include/cccl", "-std=c++20", "-O2", "-fno-strict-aliasing", "-U_FORTIFY_SOURCE", "-w",
+        "-isystem" + toolkit + "/include/cccl", "-std=c++20", "-fno-strict-aliasing", "-U_FORTIFY_SOURCE", "-w",
         "-ferror-limit=0", "-fbracket-depth=" + std::to_string(bracket_depth),
-        target.fmad ? "-ffp-contract=fast" : "-ffp-contract=off",
         // Otherwise Clang drops paths that NVRTC keeps: to a missing `return`, an endless loop or an unset argument.
         "-fno-strict-return", "-fno-finite-loops", "-Xclang", "-no-enable-noundef-analysis",
         // What nvcc accepts and Clang by default doesn't.
         "-Wno-register", "-Wno-c++11-narrowing", "-Wno-reserved-user-defined-literal", "-Wno-dynamic-exception-spec",
         "-Wno-missing-template-arg-list-after-template-kw", "-Wno-invalid-constexpr"};
-    if (target.fast_math) {
+    if (side == Side::host) {
+        arguments.insert(arguments.end(), {"--cuda-host-only", "-O0", "-ffp-contract=off", "-fno-math-errno",
+                                           "-fno-threadsafe-statics", "-fno-discard-value-names"});
+    } else {
+        arguments.insert(arguments.end(),
+                         {"--cuda-device-only", "-O2", target.fmad ? "-ffp-contract=fast" : "-ffp-contract=off"});
+        llvm::append_range(arguments, architecture_macros(target));
+    }
+    if (side == Side::device && target.fast_math) {
         arguments.insert(arguments.end(), {"-fgpu-approx-transcendentals", "-fgpu-flush-denormals-to-zero"});
     }
     // Clang would search it after the system's folders, which may hold another toolkit. If it is the system's
     // folder, it must stay behind the C++ library's.
     if (!exists(toolkit_root() / "include/stdio.h")) arguments.push_back("-isystem" + toolkit + "/include");
-    llvm::append_range(arguments, architecture_macros(target));
     llvm::append_range(arguments, header_options);
     return arguments;
 }
@@ -213,10 +219,10 @@ std::array<uint32_t, 3> toolkit_version() {
 }
 
 /// Its notes have a line for each tested macro: the name, a space and the family.
-PrecompiledHeader precompile(const std::vector<std::string>& arguments,
+PrecompiledHeader precompile(Side side, const std::vector<std::string>& arguments,
                              const std::vector<std::string>& header_options) {
     auto memory = llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>();
-    memory->addFile(prelude_path, 0, llvm::MemoryBuffer::getMemBufferCopy(prelude()));
+    memory->addFile(prelude_path, 0, llvm::MemoryBuffer::getMemBufferCopy(prelude(side)));
     memory->addFile(empty_path, 0, llvm::MemoryBuffer::getMemBufferCopy(""));
     ErrorText errors;
     const auto compiler = configure(arguments, empty_path, memory, errors);
@@ -245,11 +251,11 @@ PrecompiledHeader precompile(const std::vector<std::string>& arguments,
     return header;
 }
 
-CachedHeader prelude_for(const Target& target, const std::vector<std::string>& header_options) {
-    const std::vector<std::string> arguments = command_line(target, header_options);
-    const std::string key =
-        fmt::format("{} {}{}{}", header_revision, clang::getClangFullVersion(), fmt::join(arguments, "\n"), prelude());
-    return cached_header(key, [&] { return precompile(arguments, header_options); });
+CachedHeader prelude_for(Side side, const Target& target, const std::vector<std::string>& header_options) {
+    const std::vector<std::string> arguments = command_line(side, target, header_options);
+    const std::string key = fmt::format("{} {}{}{}", header_revision, clang::getClangFullVersion(),
+                                        fmt::join(arguments, "\n"), prelude(side));
+    return cached_header(key, [&] { return precompile(side, arguments, header_options); });
 }
 
 /// Generates IR without Clang's back end, which sets process-wide options and so can't run on several threads.
@@ -296,12 +302,12 @@ void link_libdevice(llvm::Module& module) {
 
 }  // namespace
 
-HeaderMacros configure_headers(const Target& target, const std::vector<std::string>& definitions) {
+HeaderMacros configure_headers(Side side, const Target& target, const std::vector<std::string>& definitions) {
     // One macro may lead the headers to test another.
     TestedMacros tested;
     Macros macros = macros_to_precompile(tested, definitions, target);
     while (true) {
-        const CachedHeader header = prelude_for(target, HeaderMacros(target, {}, macros).options());
+        const CachedHeader header = prelude_for(side, target, HeaderMacros(target, {}, macros).options());
         for (const llvm::StringRef line : llvm::split(llvm::StringRef(header.notes).drop_back(), '\n')) {
             tested.emplace(line.split(' ').first, line.split(' ').second);
         }
@@ -319,16 +325,16 @@ std::string toolkit_header_name(const clang::CompilerInstance& compiler, clang::
     return path.str();
 }
 
-std::unique_ptr<clang::CompilerInstance> make_compiler(const Target& target,
+std::unique_ptr<clang::CompilerInstance> make_compiler(Side side, const Target& target,
                                                        const std::vector<std::string>& header_options,
                                                        const std::string& text,
                                                        const std::vector<std::string>& include_directories,
                                                        clang::DiagnosticConsumer& diagnostics) {
-    std::vector<std::string> arguments = command_line(target, header_options);
-    const std::string_view header = prelude_for(target, header_options).bytes;
+    std::vector<std::string> arguments = command_line(side, target, header_options);
+    const std::string_view header = prelude_for(side, target, header_options).bytes;
 
     auto memory = llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>();
-    memory->addFile(prelude_path, 0, llvm::MemoryBuffer::getMemBufferCopy(prelude()));
+    memory->addFile(prelude_path, 0, llvm::MemoryBuffer::getMemBufferCopy(prelude(side)));
     memory->addFile(empty_path, 0, llvm::MemoryBuffer::getMemBufferCopy(""));
     memory->addFile(source_path, 0, llvm::MemoryBuffer::getMemBufferCopy(text));
     memory->addFile(header_path, 0, llvm::MemoryBuffer::getMemBuffer(header, header_path, false));
@@ -344,7 +350,8 @@ std::unique_ptr<clang::CompilerInstance> make_compiler(const Target& target,
 std::unique_ptr<llvm::Module> compile_to_ir(const std::string& source, const IrOptions& options,
                                             llvm::LLVMContext& context) {
     ErrorText errors;
-    const auto compiler = make_compiler(options.target, precompiled_definitions(source), source, {}, errors);
+    const auto compiler =
+        make_compiler(Side::device, options.target, precompiled_definitions(source), source, {}, errors);
     compiler->getCodeGenOpts().setDebugInfo(llvm::codegenoptions::DebugLineTablesOnly);
     compiler->getCodeGenOpts().DebugColumnInfo = true;
     compiler->getCodeGenOpts().DebugCompilationDir = ".";  // So that file names stay as the `#line` marks give them.

@@ -1,4 +1,4 @@
-// Sets Clang up for a device-side CUDA compile.
+// Sets Clang up for one side of a CUDA compile.
 #pragma once
 
 #include <memory>
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "compiler/kernels/import/header_macros.hpp"
+#include "compiler/kernels/import/prelude.hpp"
 
 namespace clang {
 class CompilerInstance;
@@ -16,11 +17,11 @@ class FileEntryRef;
 namespace cgc::kernels {
 
 /// How to precompile the prelude for a unit with these `-D` options.
-HeaderMacros configure_headers(const Target& target, const std::vector<std::string>& definitions);
+HeaderMacros configure_headers(Side side, const Target& target, const std::vector<std::string>& definitions);
 
 /// A compiler whose one input is `text`, after the prelude as precompiled with the `-D` options in `header_options`.
 /// `diagnostics` must outlive it.
-std::unique_ptr<clang::CompilerInstance> make_compiler(const Target& target,
+std::unique_ptr<clang::CompilerInstance> make_compiler(Side side, const Target& target,
                                                        const std::vector<std::string>& header_options,
                                                        const std::string& text,
                                                        const std::vector<std::string>& include_directories,

@@ -1,11 +1,15 @@
 #include "compiler/kernels/import/prelude.hpp"
 
 namespace cgc::kernels {
+namespace {
+
+constexpr const char* host_models =
+#include "generated/models.inc"
+    ;
 
 // GPUs run NVRTC's own intrinsics. These have the same effects, and acquire and release. An update that
 // is SEQ_CST would be taken for a relaxed one, since that is what Clang makes of `atomicAdd`.
-std::string_view prelude() {
-    return R"cuda(
+constexpr const char* common = R"cuda(
 #pragma clang system_header
 #include <assert.h>
 #include <float.h>
@@ -152,6 +156,9 @@ __device__ __forceinline__ bool __nv_atomic_compare_exchange_n(T* p, T* expected
 }
 __device__ __forceinline__ void __nv_atomic_thread_fence(int, int = 0) { __threadfence_system(); }
 )cuda";
-}
+
+}  // namespace
+
+std::string prelude(Side side) { return std::string(common) + (side == Side::host ? host_models : ""); }
 
 }  // namespace cgc::kernels

@@ -25,25 +25,46 @@ namespace {
 
 using clang::SourceLocation;
 
-/// Host code needn't compile, and not parsing it saves most of the time that its includes cost.
-class HostBodySkipper : public clang::ASTConsumer {
+/// What the session wants of the parser, and has heard from it.
+struct Reading {
+    Side side = Side::device;
+    bool skips_bodies = true;
+    Parsed parsed;
+};
+
+class Consumer : public clang::ASTConsumer {
 public:
-    explicit HostBodySkipper(const bool& is_on) : is_on_(is_on) {}
+    explicit Consumer(Reading& reading) : reading_(reading) {}
+
+    /// The other side's code needn't compile, and not parsing it saves most of the time that its includes cost.
     bool shouldSkipFunctionBody(clang::Decl* declaration) override {
-        return is_on_ && is_host_function(*declaration->getAsFunction());
+        const clang::FunctionDecl& function = *declaration->getAsFunction();
+        return reading_.skips_bodies &&
+               (reading_.side == Side::device ? is_host_function(function) : is_device_function(function));
     }
+    bool HandleTopLevelDecl(clang::DeclGroupRef group) override {
+        for (clang::Decl* declaration : group) {
+            auto* function = llvm::dyn_cast<clang::FunctionDecl>(declaration);
+            if (function && function->isTemplateInstantiation()) HandleInlineFunctionDefinition(function);
+        }
+        return true;
+    }
+    void HandleInlineFunctionDefinition(clang::FunctionDecl* function) override {
+        if (reading_.side == Side::host) reading_.parsed.inline_functions.push_back(function);
+    }
+    void HandleVTable(clang::CXXRecordDecl* record) override { reading_.parsed.dynamic_classes.push_back(record); }
 
 private:
-    const bool& is_on_;
+    Reading& reading_;
 };
 
 class OpenAction : public clang::ASTFrontendAction {
 public:
-    bool skips_host_bodies = true;
+    Reading reading;
 
 private:
     std::unique_ptr<clang::ASTConsumer> CreateASTConsumer(clang::CompilerInstance&, llvm::StringRef) override {
-        return std::make_unique<HostBodySkipper>(skips_host_bodies);
+        return std::make_unique<Consumer>(reading);
     }
 };
 
@@ -68,14 +89,15 @@ std::string start_of_unit(const UnitOptions& options, const Macros& precompiled)
 
 class Session::Implementation : public clang::DiagnosticConsumer {
 public:
-    Implementation(Sources& sources, const UnitOptions& options, Outline& outline)
-        : header_macros(configure_headers(options.target, options.definitions)),
+    Implementation(Sources& sources, const UnitOptions& options, Outline& outline, Side side)
+        : header_macros(configure_headers(side, options.target, options.definitions)),
           sources_(sources),
           outline_(outline),
-          compiler_(make_compiler(options.target, header_macros.options(), std::string(type_alias),
+          compiler_(make_compiler(side, options.target, header_macros.options(), std::string(type_alias),
                                   options.include_directories, *this)),
           locations_(*compiler_, sources),
           recorder_(locations_, sources, outline) {
+        action_.reading.side = side;
         if (!compiler_->createTarget() ||
             !action_.BeginSourceFile(*compiler_, compiler_->getFrontendOpts().Inputs[0])) {
             throw Error(Error::Kind::machine, "Clang can't load its precompiled header");
@@ -117,6 +139,7 @@ public:
         action_.EndSourceFile();
     }
 
+    clang::CompilerInstance& compiler() const { return *compiler_; }
     clang::Sema& sema() const { return compiler_->getSema(); }
     clang::Preprocessor& preprocessor() const { return compiler_->getPreprocessor(); }
     clang::SourceManager& files() const { return compiler_->getSourceManager(); }
@@ -154,8 +177,8 @@ public:
     }
 
     Parsed parse(clang::FileID file, bool is_program, bool corrects_typos) {
-        Parsed parsed{.first_token = outline_.tokens.size()};
-        is_recording_ = action_.skips_host_bodies = is_program;
+        Parsed& parsed = action_.reading.parsed = {.first_token = outline_.tokens.size()};
+        is_recording_ = action_.reading.skips_bodies = is_program;
         nesting_.restart();
         compiler_->getLangOpts().SpellChecking = corrects_typos;
         if (file.isValid() && !preprocessor().EnterSourceFile(file, nullptr, locations_.start())) {
@@ -164,7 +187,8 @@ public:
             // The parser may have given up early, or have looked ahead.
             clang::Token token;
             for (int ends = 0; ends < 2; ends = token.is(clang::tok::eof) ? ends + 1 : 0) preprocessor().Lex(token);
-            sema().PerformPendingInstantiations();
+            do sema().PerformPendingInstantiations();
+            while (action_.reading.side == Side::host && sema().DefineUsedVTables());
         }
         is_recording_ = false;
         header_macros.check();
@@ -174,7 +198,7 @@ public:
         erase_needless_template_keywords(outline_.tokens, parsed.first_token);
         parsed.problems = take_problems();
         llvm::append_range(parsed.problems, missing_headers_->take_problems(parsed.first_token));
-        return parsed;
+        return std::move(parsed);
     }
 
     std::vector<Token> preprocess(clang::FileID file) {
@@ -351,8 +375,8 @@ private:
     bool takes_notes_ = false;  ///< The last diagnostic became the last problem.
 };
 
-Session::Session(Sources& sources, const UnitOptions& options, Outline& outline)
-    : self_(std::make_unique<Implementation>(sources, options, outline)) {
+Session::Session(Sources& sources, const UnitOptions& options, Outline& outline, Side side)
+    : self_(std::make_unique<Implementation>(sources, options, outline, side)) {
     const Parsed parsed = ask({{start_of_unit(options, header_macros().precompiled()), {}}}, false);
     if (!parsed.problems.empty()) reject({}, "in a -D option: " + parsed.problems[0].diagnostic.message);
     std::erase_if(self_->user_macros,
@@ -372,6 +396,7 @@ Parsed Session::ask(const std::vector<Snippet>& code, bool corrects_typos) {
 }
 
 std::vector<Token> Session::preprocess(const Snippet& code) { return self_->preprocess(self_->open({code})); }
+clang::CompilerInstance& Session::compiler() const { return self_->compiler(); }
 clang::Sema& Session::sema() const { return self_->sema(); }
 bool Session::complete(clang::QualType type) const { return self_->complete(type); }
 clang::ASTContext& Session::context() const { return sema().getASTContext(); }

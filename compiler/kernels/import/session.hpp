@@ -8,10 +8,14 @@
 #include <set>
 
 #include "compiler/kernels/import/outline.hpp"
+#include "compiler/kernels/import/prelude.hpp"
 #include "compiler/kernels/unit.hpp"
 
 namespace clang {
 class ASTContext;
+class CompilerInstance;
+class CXXRecordDecl;
+class FunctionDecl;
 class QualType;
 class Sema;
 }  // namespace clang
@@ -32,21 +36,25 @@ struct Parsed {
     std::vector<clang::Decl*> declarations;
     std::vector<Problem> problems;
     size_t first_token = 0;
+    /// On the host's side: functions that were defined in a class or instantiated, and classes that need a vtable.
+    std::vector<clang::FunctionDecl*> inline_functions;
+    std::vector<clang::CXXRecordDecl*> dynamic_classes;
 };
 
 class Session {
 public:
     /// The tokens of imports and declarations, less the libraries', are appended to `outline`.
-    Session(Sources& sources, const UnitOptions& options, Outline& outline);
+    Session(Sources& sources, const UnitOptions& options, Outline& outline, Side side = Side::device);
     ~Session();
 
-    /// These two skip the bodies of host functions.
+    /// These two skip the bodies of the other side's functions.
     Parsed import(const std::string& path, SourceRange where);
     Parsed declare(const std::vector<Snippet>& code);
     /// Parses code that is no part of the user's program.
     Parsed ask(const std::vector<Snippet>& code, bool corrects_typos);
     std::vector<Token> preprocess(const Snippet& code);
 
+    clang::CompilerInstance& compiler() const;
     clang::Sema& sema() const;
     clang::ASTContext& context() const;
     /// Instantiates the type if need be. False if it stays incomplete.

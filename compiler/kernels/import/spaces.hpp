@@ -17,6 +17,12 @@ inline bool is_host_function(const clang::FunctionDecl& function) {
            !function.isConstexpr() && !function.isDefaulted();
 }
 
+inline bool is_device_function(const clang::FunctionDecl& function) {
+    return function.hasAttr<clang::CUDAGlobalAttr>() ||
+           (function.hasAttr<clang::CUDADeviceAttr>() && !function.hasAttr<clang::CUDAHostAttr>() &&
+            !function.isDefaulted());
+}
+
 inline bool is_device_variable(const clang::VarDecl& variable) {
     return has_written<clang::CUDADeviceAttr>(variable) || has_written<clang::CUDAConstantAttr>(variable);
 }

@@ -1,0 +1,396 @@
+// A graph's text that only the host's compiler understands becomes a function, which is then evaluated. The variables
+// that it mentions are copied into the host's memory before, and back afterwards.
+//
+//     solver.run(x, 2 * n);
+//
+//     cgc_entry_0(Solver& solver, float* const& x, void* cgc_result) { constexpr long n = 1000; solver.run(x, 2 * n); }
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/elaborate/elaborator.hpp"
+#include "compiler/elaborate/host_code/evaluator.hpp"
+#include "compiler/gpus.hpp"
+#include "grammar/tokens.hpp"
+
+namespace cgc::elaborate {
+namespace {
+
+using host::Object;
+
+/// What a part of something is a part of, or null. Sets `is_dereferenced` if it is reached through a pointer.
+const Node* whole_of(const Node& node, bool& is_dereferenced) {
+    switch (node.kind) {
+        case Kind::member: is_dereferenced |= syntax::Member(node).op.text == "->"; return &syntax::Member(node).object;
+        case Kind::subscript: is_dereferenced = true; return &syntax::Subscript(node).array;
+        case Kind::assignment: return &syntax::Assignment(node).target;
+        case Kind::prefix:
+        case Kind::postfix: {
+            const syntax::Unary unary(node);
+            is_dereferenced |= unary.op.text == "*";
+            const bool names_place = unary.op.text == "*" || unary.op.text == "&" || unary.op.text.size() == 2;
+            return names_place ? &unary.operand : nullptr;
+        }
+        default: return nullptr;
+    }
+}
+
+host::Bytes bytes_of(const Type& type, const Expr* values) {
+    host::Bytes bytes;
+    for (const kernels::Leaf& leaf : kernels::leaves(type)) {
+        if (const Expr value = *values++; value != unset) bytes.push_back({leaf.offset, value});
+    }
+    return bytes;
+}
+
+std::string reference(const std::string& type, bool is_const, std::string_view name) {
+    return fmt::format("cgc_type<{} >{}& {}", type, is_const ? " const" : "", name);
+}
+
+}  // namespace
+
+struct Elaborator::HostCall {
+    /// What a parameter refers to: memory that exists, or a copy of a value.
+    struct Binding {
+        std::string parameter;
+        std::optional<Expr> address;
+        Value value;
+        const void* site = nullptr;
+        std::optional<size_t> cell;  ///< Where the value's leaves go back to.
+    };
+
+    std::vector<Binding> bindings;
+    std::string constants;
+
+    /// Returns its name.
+    std::string pass(Value value, const Node& node) {
+        std::string name = fmt::format("cgc_{}", bindings.size());
+        bindings.push_back({reference(value.type->spelling, true, name), {}, std::move(value), &node});
+        return name;
+    }
+};
+
+bool Elaborator::is_host_expression(const Node& node, bool is_dereferenced) {
+    if (node.kind == Kind::call) {
+        const Node& callee = syntax::Call(node).callee;
+        if (callee.kind != Kind::name || variables().find(callee.text)) return true;
+        // What a function returns may be a reference, or an object that only the host can hold.
+        return is_dereferenced && module().unit->declares(std::string(callee.text));
+    }
+    if (const Node* whole = whole_of(node, is_dereferenced))
+        return is_host_expression(*whole, is_dereferenced || (whole->kind == Kind::call && node.kind != Kind::prefix));
+    if (node.kind != Kind::name) return false;
+    if (const Variable* variable = variables().find(node.text)) {
+        if (variable->is_host_object || !is_dereferenced || !host_) return variable->is_host_object;
+        const auto leads_to_host = [&](Expr leaf) {
+            return leaf != unset && host_space_.points_into(host_memory(), leaf);
+        };
+        return std::ranges::any_of(std::span(variables().cells).subspan(variable->cell + 1, variable->leaves),
+                                   leads_to_host);
+    }
+    if (is_literal_name(node.text) || is_macro_use(node)) return false;
+    const Global& found = global(node);
+    return !found.constant && !found.variable;
+}
+
+std::string Elaborator::host_text(const Node& node, HostCall& call) {
+    const auto is_graphs_own = [&](const Node& part) {
+        if (part.kind != Kind::call) return part.kind == Kind::reduce;
+        const std::string name(syntax::Call(part).callee.text);
+        return (name == "ceil_div" || name.starts_with("make_texture")) && !module().unit->declares(name) &&
+               module().macro(name) == kernels::Unit::Macro::none;
+    };
+    // C++ would see only a pointer, without its extents.
+    const Node* array = node.kind == Kind::measure ? &syntax::Measure(node).operand : &node;
+    while (array->kind == Kind::subscript) array = &syntax::Subscript(*array).array;
+    const Variable* variable = array != &node ? variables().find(array->text) : nullptr;
+    const bool has_rows = variable && (!variable->shape.row.empty() || !variable->members.empty());
+    if (is_graphs_own(node) || (node.kind == Kind::measure && variable && (has_rows || variable->shape.length)))
+        return call.pass(evaluate(node), node);
+    if (has_rows) {
+        const Place part = place(node, true);
+        if (!variables().is_in_memory(part)) return call.pass(variables().read(part, range(node)), node);
+        return "(*" + call.pass(variables().address(part, range(node)), node) + ")";
+    }
+    if (node.kind == Kind::name || node.kind == Kind::type) return substitute(node);
+
+    std::string text;
+    const char* copied = node.text.data();
+    for (const Node& child : node.children) {
+        text.append(copied, child.text.data()).append(host_text(child, call));
+        copied = child.text.data() + child.text.size();
+    }
+    return text.append(copied, node.text.data() + node.text.size());
+}
+
+std::string Elaborator::host_text(Nodes arguments, HostCall& call) {
+    std::vector<std::string> texts;
+    for (const Node& argument : arguments) texts.push_back(host_text(argument, call));
+    return fmt::format("({})", fmt::join(texts, ", "));
+}
+
+void Elaborator::bind_for_host(const Variable& variable, HostCall& call) {
+    if (!variable.type) throw Rejection{};
+    const std::string_view name = variable.name->text;
+    const Cells& cells = variables().cells;
+    const std::string parameter = reference(variable.type->spelling, variable.is_const, name);
+    if (variable.is_host_object) return call.bindings.push_back({parameter, cells[variable.cell]});
+    if (variables().is_in_memory(variables().place(variable)))
+        return call.bindings.push_back({parameter, cells[variable.cell]});
+
+    const auto first = cells.begin() + static_cast<ptrdiff_t>(variable.cell) + 1;
+    Value value{variable.type, {first, first + static_cast<ptrdiff_t>(variable.leaves)}};
+    const std::optional<std::string> constant =
+        variable.is_const && is_scalar(*value.type) && value.type->size > 0 && !value.type->spelling.starts_with("__")
+            ? spell(exprs_, value)
+            : std::nullopt;
+    if (constant) {
+        call.constants += fmt::format("constexpr {} {} = {}; ", value.type->spelling, name, *constant);
+    } else {
+        call.bindings.push_back({parameter,
+                                 {},
+                                 std::move(value),
+                                 variable.name,
+                                 variable.is_const ? std::nullopt : std::optional(variable.cell + 1)});
+    }
+}
+
+const kernels::HostEntry& Elaborator::compile_for_host(HostCall& call, const std::string& code, SourceRange where) {
+    kernels::HostUnit& unit = program_.host_unit(module());
+    // A macro may mention variables too.
+    std::string text = code;
+    const auto is_macro = [&](const syntax::Token& word) {
+        return module().macro(word.text(code)) != kernels::Unit::Macro::none;
+    };
+    if (std::ranges::any_of(syntax::free_words(code), is_macro)) text += "\n" + unit.expand({code, where});
+
+    std::set<const Variable*> mentioned;
+    for (const syntax::Token& word : syntax::free_words(text)) {
+        const Variable* variable = variables().find(word.text(text));
+        if (!variable || !mentioned.insert(variable).second) continue;
+        if (module().macro(variable->name->text) == kernels::Unit::Macro::object)
+            reject(where,
+                   fmt::format(
+                       "'{}' is both a variable and a macro, so it can't be passed to host code; rename the variable",
+                       variable->name->text));
+        bind_for_host(*variable, call);
+    }
+    std::vector<std::string> parameters;
+    for (const HostCall::Binding& binding : call.bindings) parameters.push_back(binding.parameter);
+    return unit.compile(parameters, {fmt::format("{}{{ {}; }}", call.constants, code), where});
+}
+
+void Elaborator::with_host(const std::function<void(host::Evaluator&)>& action) {
+    if (!host_)
+        host_ = std::make_shared<host::Evaluator>(builder_, host_space_, static_cast<GraphWriter&>(*this), plans_.host);
+    // A call of one of cgc's own externs comes back here.
+    const ScopedValue outer(host_->memory, host_memory());
+    action(*host_);
+    const host::Memory& before = host_memory();
+    if (host_->memory != before) variables().host_state() = host_space_.add_state(std::move(host_->memory));
+}
+
+Expr Elaborator::run_on_host(HostCall& call, const kernels::HostEntry& entry, const void* site) {
+    for (HostCall::Binding& binding : call.bindings) {
+        ir::Assign assign;
+        for (Expr& leaf : binding.value.leaves) leaf = leaf == unset ? leaf : host_space_.stabilise(leaf, assign);
+        if (!assign.stores.empty()) builder_.emit(std::move(assign), "assign");
+    }
+    Expr result = exprs_.integer(0, ScalarType::u64);
+    with_host([&](host::Evaluator& host) {
+        const uint32_t path =
+            plans_.host.calls.try_emplace({nullptr, frame_->path}, plans_.host.calls.size() + 1).first->second;
+        std::vector<Expr> arguments;
+        for (const HostCall::Binding& binding : call.bindings) {
+            const Type* type = binding.value.type.get();
+            arguments.push_back(
+                binding.address ? *binding.address
+                                : host.allocate(Object::Kind::heap, exprs_.integer(type->size), {binding.site, path}));
+            if (type)
+                host.store(arguments.back(), type->size, bytes_of(*type, binding.value.leaves.data()), type->alignment);
+        }
+        if (entry.size > 0) result = host.allocate(Object::Kind::heap, exprs_.integer(entry.size), {site, path});
+        arguments.push_back(result);
+        host.run(*module().host_unit, *entry.function, arguments, {site, path});
+
+        for (const auto& [binding, argument] : llvm::zip(call.bindings, arguments)) {
+            if (binding.address) continue;
+            const std::vector<kernels::Leaf> leaves =
+                binding.cell ? kernels::leaves(*binding.value.type) : std::vector<kernels::Leaf>();
+            for (size_t i = 0; i < leaves.size(); ++i) {
+                const Expr place = exprs_.offset(argument, exprs_.integer(leaves[i].offset));
+                const host::Bytes bytes = host.load(place, size_of(leaves[i].type), leaves[i].type);
+                if (bytes.empty() && binding.value.leaves[i] == unset && !is_record(*binding.value.type)) continue;
+                host_space_.check_known(variables().cells[*binding.cell + i] =
+                                            host::as_scalar(exprs_, bytes, leaves[i].type));
+            }
+            host.release(argument);
+        }
+    });
+    return result;
+}
+
+void Elaborator::host_statement(const Node& node) {
+    HostCall call;
+    const kernels::HostEntry& entry = compile_for_host(call, host_text(node, call), range(node));
+    if (!builder_.unevaluated) run_on_host(call, entry, node.text.data());
+}
+
+Value Elaborator::take_result(HostCall& call, const std::string& expression, const void* site, SourceRange where) {
+    const kernels::HostEntry& entry =
+        compile_for_host(call, fmt::format("::new (cgc_result) auto({})", expression), where);
+    const TypeRef type = module().find_type(entry.type);
+    if (!type || !type->is_trivially_copyable || type->size != entry.size)
+        reject(where,
+               fmt::format("this gives '{:.100}', which only the host can hold; make it the value of a new variable",
+                           entry.type));
+    if (builder_.unevaluated) return zero(exprs_, type);
+    const Expr result = run_on_host(call, entry, site);
+    Value value;
+    with_host([&](host::Evaluator& host) {
+        value = host.load(result, type);
+        host.release(result);
+    });
+    for (const Expr leaf : value.leaves) host_space_.check_known(leaf);
+    return value;
+}
+
+Value Elaborator::host_value(const Node& node) {
+    HostCall call;
+    return take_result(call, host_text(node, call), node.text.data(), range(node));
+}
+
+Value Elaborator::host_call(const std::string& callee, Nodes arguments, SourceRange where) {
+    HostCall call;
+    return take_result(call, callee + host_text(arguments, call), program_.sources.text(where).data(), where);
+}
+
+bool Elaborator::declare_on_host(const syntax::VariableStatement& statement, const syntax::Declarator& declarator) {
+    if (!statement.storage.empty() || declarator.pointer || !declarator.extents.empty()) return false;
+    const Node* value = declarator.value;
+    const bool is_auto = statement.type.text == "auto" || statement.type.text == "const auto";
+    const std::string type = is_auto ? "auto" : substitute(statement.type);
+    if (is_auto) {
+        const bool calls_function = value && value->kind == Kind::call && !is_macro_use(*value) &&
+                                    !is_function(syntax::Call(*value).callee.text);
+        if (!value || !(calls_function || is_host_expression(*value))) return false;
+    } else {
+        try {
+            const TypeRef known = module().find_type(type);
+            if (known ? known->is_trivially_copyable : !module().unit->declares(type)) return false;
+        } catch (const Rejection&) {  // NOLINT(bugprone-empty-catch): the host's compiler may not find that error.
+        }
+    }
+    const Snapshot before = snapshot();
+    HostCall call;
+    const kernels::HostEntry* entry = nullptr;
+    try {
+        std::string initialiser = value ? host_text(*value, call) : "";
+        if (value && value->kind != Kind::list && value->kind != Kind::braces) initialiser = "(" + initialiser + ")";
+        entry =
+            &compile_for_host(call, fmt::format("::new (cgc_result) {}{}", type, initialiser), range(declarator.whole));
+    } catch (const Rejection&) {
+        if (!is_auto) throw;
+    }
+    if (const TypeRef known = is_auto && entry ? module().find_type(entry->type) : nullptr;
+        !entry || (known && known->is_trivially_copyable))
+        return restore(before), false;
+    const Expr address = run_on_host(call, *entry, &declarator.name);
+    variables().declare({.name = &declarator.name,
+                         .declaration = range(declarator.name),
+                         .type = std::make_shared<const Type>(Type{Type::Kind::record, entry->type, entry->size}),
+                         .is_host_object = true},
+                        address);
+    return true;
+}
+
+bool Elaborator::has_host_objects(size_t first_cell) const {
+    for (const Variable& variable : std::views::reverse(variables().all())) {
+        if (!host_ || variable.cell < first_cell) break;
+        if (variable.is_host_object) return true;
+    }
+    return false;
+}
+
+void Elaborator::destroy_host_objects(size_t first_cell) {
+    for (size_t i = has_host_objects(first_cell) ? variables().all().size() : 0; i-- > 0;) {
+        const Variable variable = variables().all()[i];
+        if (variable.cell < first_cell || !variable.is_host_object) continue;
+        const ScopedValue where(builder_.origin.range, variable.declaration);
+        const Expr address = variables().cells[variable.cell];
+        HostCall call{{{reference(variable.type->spelling, false, "cgc_object"), address}}};
+        try {
+            const std::string code =
+                fmt::format("using cgc_class = {}; cgc_object.~cgc_class()", variable.type->spelling);
+            run_on_host(call, compile_for_host(call, code, variable.declaration), &variable.name->text);
+        } catch (const Rejection& rejection) {
+            report(rejection);
+        }
+        with_host([&](host::Evaluator& host) { host.release(address); });
+    }
+}
+
+Value Elaborator::for_device(Value value) {
+    const auto leads_to_host = [&](Expr leaf) { return host_space_.points_into(host_memory(), leaf); };
+    if (host_ && std::ranges::any_of(value.leaves, leads_to_host))
+        with_host([&](host::Evaluator& host) { value = host.for_kernel(std::move(value)); });
+    return value;
+}
+
+void Elaborator::start_host_code() {
+    try {
+        if (!plans_.host.globals_on_device.empty())
+            with_host([](host::Evaluator& host) { host.move_planned_globals(); });
+    } catch (const Rejection& rejection) {
+        report(rejection);
+    }
+}
+
+void Elaborator::finish_host_code() {
+    if (!host_ || failures_ > 0) return;
+    try {
+        with_host([](host::Evaluator& host) { host.check_globals(); });
+    } catch (const Rejection& rejection) {
+        report(rejection);
+    }
+    errors_.insert(errors_.end(), host_->warnings.begin(), host_->warnings.end());
+}
+
+void Elaborator::write_call(const std::string& file, const std::string& name, const std::vector<Expr>& arguments) {
+    Module& library = program_.built_in_module(file);
+    const Callable callee = library.callables.at(name);
+    const std::vector<syntax::Parameter> parameters = callee.parameters();
+    LooseExpression& written = library.expansions[name];
+    if (written.text.empty()) {
+        std::vector<std::string_view> names;
+        for (const syntax::Parameter& parameter : parameters) names.push_back(parameter.name.text);
+        written.text = fmt::format("{}({})", name, fmt::join(names, ", "));
+        written.parsed = syntax::parse(written.text, syntax::Goal::expression);
+    }
+    const syntax::Call call(written.parsed.tree);
+    const ScopedValue where(expansion_, builder_.origin.range);
+    const Variables::Scope scope(variables());
+    for (size_t i = 0; i < parameters.size(); ++i) {
+        const bool is_array = !parameters[i].extents.empty();
+        const TypeRef type = is_array ? kernels::pointer_to(library.find_type(std::string(parameters[i].type->text)))
+                                      : type_of(exprs_.type(arguments[i]));
+        variables().declare({.name = &call.arguments[i], .declaration = builder_.origin.range},
+                            Value{type, {arguments[i]}});
+    }
+    call_graph(call, callee);
+}
+
+int64_t Elaborator::device_figure(std::string_view name) const {
+    const format::GpuDescription gpu = describe_gpu(request_, target_.architecture);
+    const std::map<std::string_view, int64_t> figures{{"architecture", target_.architecture},
+                                                      {"multiprocessors", gpu.multiprocessors},
+                                                      {"threads", gpu.threads_per_multiprocessor},
+                                                      {"blocks", gpu.blocks_per_multiprocessor},
+                                                      {"registers", gpu.registers_per_multiprocessor},
+                                                      {"shared_bytes", gpu.shared_bytes_per_multiprocessor},
+                                                      {"block_shared_bytes", most_shared_bytes(target_.architecture)},
+                                                      {"cache_bytes", gpu.cache_bytes}};
+    return figures.at(name);
+}
+
+}  // namespace cgc::elaborate

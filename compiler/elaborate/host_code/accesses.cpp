@@ -1,0 +1,178 @@
+// Loads and stores. Those of host memory happen at compile time, and those of device memory become scalar work.
+#include <fmt/format.h>
+
+#include "compiler/elaborate/host_code/evaluator.hpp"
+
+namespace cgc::elaborate::host {
+namespace {
+
+/// An index that isn't known at compile time is a choice among this many places at most.
+constexpr int64_t most_places = 64;
+
+bool is_constant(const ir::ExprPool& exprs, const Bytes& bytes) {
+    return std::ranges::all_of(bytes, [&](const Piece& piece) { return exprs.as_constant(piece.value).has_value(); });
+}
+
+}  // namespace
+
+bool Evaluator::is_on_host(Expr pointer) {
+    if (const std::optional<HostAddress> address = space_.split(pointer)) return !object_at(address->object).home;
+    if (!space_.points_into(memory, pointer)) return false;
+    const std::optional<std::array<Expr, 3>> choice = space_.split_choice(pointer);
+    return choice && (is_on_host((*choice)[1]) || is_on_host((*choice)[2]));
+}
+
+std::vector<uint64_t> Evaluator::offsets_of(const HostAddress& address, uint64_t size) {
+    const Object& object = object_at(address.object);
+    const ir::Interval possible = exprs_.range(address.offset).intersect({0, ir::Wide{object.size} - size});
+    if (possible.empty())
+        reject(where(), fmt::format("this access is out of the bounds of a host object of {} bytes", object.size));
+    if (possible.is_point()) return {static_cast<uint64_t>(possible.low)};
+
+    space_.check_known(address.offset);
+    const auto is_pointer = [&](const Piece& piece) { return space_.points_into(memory, piece.value); };
+    const int64_t step = exprs_.known_multiple(address.offset);
+    const bool is_small = (possible.high - possible.low) / step < most_places;
+    if (is_small && std::ranges::any_of(object.contents.read(exprs_, possible.low, possible.high - possible.low + size),
+                                        is_pointer))
+        builder_.try_unrolling_for(address.offset,
+                                   {where(), "a loop is unrolled because it chooses among host pointers"});
+    builder_.require_if_reached([&] {
+        const Expr fits = exprs_.binary(Op::less_equal, exprs_.convert(address.offset, ScalarType::u64),
+                                        exprs_.integer(object.size - size, ScalarType::u64));
+        builder_.require(fits, where(), [] { return "this access is out of the bounds of its host array"; });
+    });
+    std::vector<uint64_t> offsets;
+    for (ir::Wide at = ir::ceil_div(possible.low, step) * step; is_small && at <= possible.high; at += step)
+        offsets.push_back(at);
+    return offsets;
+}
+
+Expr Evaluator::readable_on_device(Expr pointer) {
+    const std::optional<HostAddress> address = space_.split(pointer);
+    if (!address || !is_on_host(pointer)) return on_device(pointer);
+    const uint64_t size = object_at(address->object).size;
+    const Bytes bytes = object_at(address->object).contents.read(exprs_, 0, size);
+    if (std::ranges::any_of(bytes, [&](const Piece& piece) { return space_.points_into(memory, piece.value); }))
+        builder_.try_unrolling_for(address->offset,
+                                   {where(), "a loop is unrolled because it chooses among host pointers"});
+    else if (is_constant(exprs_, bytes) && !bytes.empty())
+        return note_access(address->object, 0, size, false),
+               exprs_.offset(constant_table(size, bytes), address->offset);
+    return on_device(pointer);
+}
+
+Bytes Evaluator::load(Expr pointer, uint64_t size, ScalarType word) {
+    if (!is_on_host(pointer)) return load_from_device(on_device(pointer), size, word);
+    const std::optional<HostAddress> address = space_.split(pointer);
+    if (!address) {
+        const auto [condition, if_true, if_false] = *space_.split_choice(pointer);
+        if (exprs_.as_integer(if_true) == 0) return load(if_false, size, word);
+        if (exprs_.as_integer(if_false) == 0) return load(if_true, size, word);
+        const Bytes first = load(if_true, size, word);
+        return choose(condition, first, load(if_false, size, word), size);
+    }
+    const std::vector<uint64_t> offsets = offsets_of(*address, size);
+    if (offsets.empty()) return load_from_device(readable_on_device(pointer), size, word);
+    // By halves, so that a long table doesn't make a deep expression.
+    const auto look_up = [&](const auto& self, llvm::ArrayRef<uint64_t> places) -> Bytes {
+        if (places.size() == 1) {
+            note_access(address->object, places[0], size, false);
+            return object_at(address->object).contents.read(exprs_, places[0], size);
+        }
+        const size_t half = places.size() / 2;
+        const Bytes low = self(self, places.take_front(half));
+        return choose(exprs_.binary(Op::less, address->offset, exprs_.integer(places[half])), low,
+                      self(self, places.drop_front(half)), size);
+    };
+    return look_up(look_up, offsets);
+}
+
+void Evaluator::store(Expr pointer, uint64_t size, const Bytes& bytes, uint64_t alignment) {
+    if (!is_on_host(pointer)) return store_to_device(on_device(pointer), size, bytes, alignment);
+    const ScalarType word = unsigned_word(std::min(alignment, size & -size));
+    const auto store_if = [&](Expr condition, Expr place) {
+        if (exprs_.as_integer(place) != 0)
+            store(place, size, choose(condition, bytes, load(place, size, word), size), alignment);
+    };
+    const std::optional<HostAddress> address = space_.split(pointer);
+    if (!address) {
+        const auto [condition, if_true, if_false] = *space_.split_choice(pointer);
+        store_if(condition, if_true);
+        return store_if(exprs_.logical_not(condition), if_false);
+    }
+    const std::vector<uint64_t> offsets = offsets_of(*address, size);
+    if (offsets.empty()) return store_to_device(on_device(pointer), size, bytes, alignment);
+    if (offsets.size() == 1) {
+        note_access(address->object, offsets[0], size, true);
+        return space_.change(memory, address->object).contents.write(exprs_, offsets[0], size, bytes);
+    }
+    for (const uint64_t offset : offsets) {
+        const Expr fixed = exprs_.integer(offset);
+        store_if(exprs_.binary(Op::equal, address->offset, fixed),
+                 exprs_.offset(space_.address_of(address->object), fixed));
+    }
+}
+
+Bytes Evaluator::load_from_device(Expr pointer, uint64_t size, ScalarType word) {
+    ++device_accesses_;
+    space_.check_known(pointer);
+    builder_.require_if_reached([&] { builder_.require_room(pointer, exprs_.integer(size), where(), "this access"); });
+    Value words = builder_.load(pointer, kernels::array_of(type_of(word), size / size_of(word)), where());
+    builder_.stabilise(words.leaves);
+    Bytes bytes;
+    for (const Expr value : words.leaves) bytes.push_back({bytes.size() * size_of(word), value});
+    return bytes;
+}
+
+void Evaluator::store_to_device(Expr pointer, uint64_t size, const Bytes& bytes, uint64_t alignment) {
+    ++device_accesses_;
+    space_.check_known(pointer);
+    // Each scalar keeps its type where it is aligned, so that a pointer is still seen to be one.
+    Type record{
+        .kind = Type::Kind::record, .size = size, .alignment = static_cast<uint32_t>(std::min<uint64_t>(alignment, 8))};
+    Value value;
+    for (uint64_t at = 0; at < size; at += record.fields.back().type->size) {
+        const auto next = std::ranges::lower_bound(bytes, at, {}, &Piece::offset);
+        const bool starts = next != bytes.end() && next->offset == at;
+        const uint64_t room =
+            starts ? size_of(exprs_.type(next->value)) : (next == bytes.end() ? size : next->offset) - at;
+        const uint64_t aligned = at == 0 ? record.alignment : std::min<uint64_t>(record.alignment, at & -at);
+        const ScalarType type =
+            starts && room <= aligned ? exprs_.type(next->value) : unsigned_word(std::min(room, aligned));
+        record.fields.push_back({"", static_cast<uint32_t>(at), type_of(type)});
+        value.leaves.push_back(as_scalar(exprs_, slice(exprs_, bytes, at, size_of(type)), type));
+        space_.check_known(value.leaves.back());
+    }
+    value.type = std::make_shared<const Type>(std::move(record));
+    writer_.check_writable({kernels::pointer_to(value.type), {pointer}});
+    builder_.require_if_reached([&] { builder_.require_room(pointer, exprs_.integer(size), where(), "this access"); });
+    builder_.store(pointer, for_kernel(std::move(value)), where());
+}
+
+Value Evaluator::load(Expr pointer, const TypeRef& type) {
+    Value value{type};
+    for (const kernels::Leaf& leaf : kernels::leaves(*type)) {
+        const Bytes bytes = load(exprs_.offset(pointer, exprs_.integer(leaf.offset)), size_of(leaf.type), leaf.type);
+        value.leaves.push_back(stable(as_scalar(exprs_, bytes, leaf.type)));
+    }
+    return value;
+}
+
+Value Evaluator::for_kernel(Value value) {
+    for (Expr& leaf : value.leaves) {
+        space_.check_known(leaf);
+        if (!space_.points_into(memory, leaf)) continue;
+        // A struct may well hold a pointer that only the host follows.
+        const auto is_shared = [&](Expr constant) {
+            const std::optional<HostAddress> address = space_.split(constant);
+            const Object* object = address ? space_.find(memory, address->object) : nullptr;
+            return object && object->kind == Object::Kind::pinned;
+        };
+        if (is_pointer(*value.type) || std::ranges::any_of(exprs_.find(leaf, Op::constant), is_shared))
+            leaf = on_device(leaf);
+    }
+    return value;
+}
+
+}  // namespace cgc::elaborate::host

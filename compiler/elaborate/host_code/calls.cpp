@@ -1,0 +1,223 @@
+// Calls of the program's functions, of LLVM's intrinsics and of <cmath>.
+#include <fmt/format.h>
+#include <llvm/ADT/FloatingPointMode.h>
+#include <llvm/Analysis/ConstantFolding.h>
+#include <llvm/IR/Constants.h>
+#include <llvm/IR/Intrinsics.h>
+
+#include "compiler/elaborate/host_code/evaluator.hpp"
+#include "compiler/elaborate/operators.hpp"
+
+namespace cgc::elaborate::host {
+namespace {
+
+constexpr int deepest_call = 256;
+constexpr size_t most_notes = 8;
+
+/// What to do instead of a call that has no body.
+std::string_view advice_for(const kernels::Symbol& symbol) {
+    constexpr std::pair<std::string_view, std::string_view> by_prefix[] = {
+        {"cudaGraph", "cgc makes the graph itself, so call the code that launches the kernels"},
+        {"cudaStreamBeginCapture", "cgc makes the graph itself, so call the code that launches the kernels"},
+        {"cudaLaunchHostFunc", "declare the function as 'extern host', and call it from the graph"},
+        {"cudaStreamAddCallback", "declare the function as 'extern host', and call it from the graph"},
+        {"cublas", "declare an 'extern graph' that makes the call"},
+        {"cufft", "use the externs of \"cgc/fft.cg\""},
+        {"nccl", "use the externs of \"cgc/nccl.cg\""}};
+    for (const auto& [prefix, advice] : by_prefix) {
+        if (symbol.name.starts_with(prefix)) return advice;
+    }
+    return symbol.declaration.file != 0
+               ? "import the file that defines it, or call it outside the graph"
+               : "do this outside the graph and pass the result as a parameter, or in an 'extern host' function";
+}
+
+}  // namespace
+
+void Evaluator::warn(SourceRange range, std::string message) {
+    warnings.push_back({range, std::move(message), {}, true});
+}
+
+void Evaluator::run(kernels::HostUnit& unit, const llvm::Function& entry, const std::vector<Expr>& arguments,
+                    Site site) {
+    Arguments values;
+    for (const Expr argument : arguments) values.push_back({{0, argument}});
+    const Memory before = memory;
+    if (!call(unit, entry, std::move(values), site)) {
+        memory = before;
+        refuse(builder_.always);
+    }
+    report_checks();
+}
+
+std::optional<Bytes> Evaluator::call(kernels::HostUnit& unit, const llvm::Function& function, Arguments arguments,
+                                     Site site) {
+    const Structure& structure = structures_.try_emplace(&function, function).first->second;
+    const SourceRange declaration = unit.symbol(function).declaration;
+    if (structure.is_irreducible())
+        reject(declaration.file != 0 ? declaration : where(),
+               "a graph can't follow a 'goto' into a loop, as this function has");
+    Frame frame{.unit = unit,
+                .structure = structure,
+                .layout = function.getDataLayout(),
+                .path = plans_.calls.try_emplace(site, plans_.calls.size() + 1).first->second,
+                .depth = frame_ ? frame_->depth + 1 : 0,
+                .is_users = frame_ && unit.range_of(function.getEntryBlock().back()).file != 0,
+                .caller = frame_};
+    if (frame.depth > deepest_call)
+        throw LimitReached{{where(),
+                            "host calls are nested deeper than the limit of 256 levels; only recursion that ends "
+                            "at compile time can be followed"}};
+    const ScopedValue inside(frame_, &frame);
+    const ScopedValue range(builder_.origin.range, where());
+    const ScopedValue stack(next_on_stack_, next_on_stack_);
+    const ObjectId first_local = next_on_stack_;
+
+    arguments.resize(function.arg_size());
+    for (const llvm::Argument& parameter : function.args()) {
+        Bytes& value = frame.registers[&parameter] = std::move(arguments[parameter.getArgNo()]);
+        if (!parameter.hasByValAttr()) continue;
+        const Expr size = exprs_.integer(parameter.getPassPointeeByValueCopySize(frame.layout));
+        const Expr own = allocate(Object::Kind::stack, size, {&parameter, frame.path});
+        copy(own, as_scalar(exprs_, value, ScalarType::u64), size, parameter.getParamAlign().valueOrOne().value());
+        value = {{0, own}};
+    }
+    const Block start = &function.getEntryBlock();
+    if (!structure.can_return(start)) return note_stop(start), std::nullopt;
+    Exits exits = enter(start);
+    if (exits.empty()) return std::nullopt;
+    memory = std::move(exits.front().memory);
+    Bytes result = take_edge_value(0);
+    memory.erase(edge_object);
+    memory.erase(memory.lower_bound(first_local), memory.lower_bound(first_heap_object));
+    return result;
+}
+
+const kernels::Symbol& Evaluator::function_at(Expr address) {
+    builder_.need(address, Known::compile_time, where(), "the function to call");
+    const std::optional<HostAddress> place = space_.split(address);
+    const Symbol* symbol = place && place->object < symbols_.size() ? symbols_[place->object] : nullptr;
+    if (!symbol || (symbol->kind != Symbol::Kind::function && symbol->kind != Symbol::Kind::kernel))
+        reject(where(), "this calls a pointer that is not to a function; was it set?");
+    return *symbol;
+}
+
+std::optional<Bytes> Evaluator::call(const llvm::CallInst& instruction) {
+    if (instruction.isInlineAsm()) reject_instruction(instruction);
+    if (const llvm::Intrinsic::ID id = instruction.getIntrinsicID()) return intrinsic(instruction, id);
+    const auto* direct = llvm::dyn_cast<llvm::Function>(instruction.getCalledOperand());
+    const Symbol& callee = direct ? frame_->unit.symbol(*direct) : function_at(scalar(*instruction.getCalledOperand()));
+    const bool is_users = callee.declaration.file != 0;
+    if (!is_users) {
+        if (std::optional<Bytes> result = primitive(callee.linker_name, instruction)) return result;
+        if (const std::optional<Expr> result = math(callee.linker_name, instruction)) return Bytes{{0, *result}};
+    }
+    const Note note{where(), fmt::format("in this call of '{}'", is_users ? callee.name : "")};
+    const bool is_noted = is_users && callee.kind != Symbol::Kind::kernel && (frame_->is_users || frame_->depth == 0);
+    const kernels::Definition* definition = nullptr;
+    try {
+        definition = &callee.unit->define(callee);
+        if (definition->value) {
+            Arguments arguments;
+            for (const llvm::Use& argument : instruction.args()) arguments.push_back(value_of(*argument));
+            std::optional<Bytes> result =
+                call(*callee.unit, llvm::cast<llvm::Function>(*definition->value), std::move(arguments), site());
+            if (!result && is_noted && stop_.notes.size() < most_notes) stop_.notes.push_back(note);
+            return result;
+        }
+    } catch (Rejection& rejection) {
+        for (Diagnostic& diagnostic : rejection.diagnostics) {
+            if (diagnostic.range.file == 0) diagnostic.range = note.range;
+            if (is_noted && diagnostic.notes.size() < most_notes) diagnostic.notes.push_back(note);
+        }
+        throw;
+    }
+    reject(where(), fmt::format("a graph can't call '{:.100}', which has no body that it can see; {}", callee.name,
+                                advice_for(callee)));
+}
+
+std::optional<Expr> Evaluator::math(std::string_view name, const llvm::CallInst& instruction) {
+    if (instruction.getType()->isFloatTy() && !instruction.getIntrinsicID() && name.ends_with('f'))
+        name.remove_suffix(1);
+    const std::optional<uint32_t> index = instruction.getType()->isFloatingPointTy() ? find_math(name) : std::nullopt;
+    if (!index) return std::nullopt;
+    std::vector<Expr> operands;
+    for (const llvm::Use& argument : instruction.args()) operands.push_back(scalar(*argument));
+    return stable(exprs_.math(*index, operands));
+}
+
+Bytes Evaluator::intrinsic(const llvm::CallInst& instruction, llvm::Intrinsic::ID id) {
+    namespace ids = llvm::Intrinsic;
+    const auto operand = [&](unsigned index) { return scalar(*instruction.getArgOperand(index)); };
+    const auto one = [&](Expr value) { return Bytes{{0, stable(value)}}; };
+    switch (id) {
+        case ids::memcpy:
+        case ids::memmove:
+            copy(
+                operand(0), operand(1), operand(2),
+                std::min(instruction.getParamAlign(0).valueOrOne(), instruction.getParamAlign(1).valueOrOne()).value());
+            return {};
+        case ids::memset: fill(operand(0), operand(1), operand(2)); return {};
+        case ids::assume:
+        case ids::invariant_start:
+        case ids::is_constant:
+        case ids::lifetime_end:
+        case ids::lifetime_start:
+        case ids::prefetch:
+        case ids::stackrestore:
+        case ids::stacksave: return {};
+        case ids::expect:
+        case ids::threadlocal_address: return one(operand(0));
+        case ids::minnum: return one(*math("fmin", instruction));
+        case ids::maxnum: return one(*math("fmax", instruction));
+        case ids::abs: {
+            const Expr value = with_sign(operand(0), true);
+            return one(exprs_.binary(Op::max, value, exprs_.unary(Op::negate, value)));
+        }
+        case ids::umul_with_overflow: {
+            const Expr a = with_sign(operand(0), false), b = with_sign(operand(1), false);
+            const Expr product = stable(exprs_.binary(Op::multiply, a, b)), nought = exprs_.integer(0, exprs_.type(a));
+            const Expr most = exprs_.binary(Op::divide, exprs_.unary(Op::bit_not, nought), b);
+            const Expr wraps =
+                exprs_.logical_and(exprs_.binary(Op::not_equal, b, nought), exprs_.binary(Op::less, most, a));
+            return {{0, product}, {static_cast<uint64_t>(size_of(exprs_.type(a))), stable(wraps)}};
+        }
+        case ids::is_fpclass: {
+            const Expr value = operand(0), size = exprs_.math(*find_math("fabs"), {value});
+            const Expr infinity = exprs_.constant(format::Scalar::from_double(exprs_.type(value), HUGE_VAL));
+            const int64_t classes = *exprs_.as_integer(operand(1));
+            if (classes == llvm::fcNan) return one(exprs_.binary(Op::not_equal, value, value));
+            if (classes == llvm::fcInf) return one(exprs_.binary(Op::equal, size, infinity));
+            if (classes == llvm::fcFinite) return one(exprs_.binary(Op::less, size, infinity));
+            return fold(instruction);
+        }
+        default: {
+            const std::string_view name = ids::getBaseName(id).drop_front(std::size("llvm"));
+            const std::optional<Expr> result = math(name, instruction);
+            return result ? one(*result) : fold(instruction);
+        }
+    }
+}
+
+/// LLVM knows the rest, for constants.
+Bytes Evaluator::fold(const llvm::CallInst& instruction) {
+    std::vector<llvm::Constant*> operands;
+    for (const llvm::Use& argument : instruction.args()) {
+        llvm::Type* type = argument->getType();
+        if (!type->isIntegerTy() && !type->isFloatingPointTy()) reject_instruction(instruction);
+        const Expr value = scalar(*argument);
+        builder_.need(value, Known::compile_time, where(), "an argument of this built-in function");
+        const format::Scalar number = *exprs_.as_constant(value);
+        operands.push_back(
+            type->isIntegerTy()
+                ? llvm::ConstantInt::get(type, llvm::APInt(64, number.bits).trunc(type->getIntegerBitWidth()))
+                : llvm::ConstantFP::get(type, number.as_double()));
+    }
+    llvm::Function* callee = instruction.getCalledFunction();
+    const llvm::Constant* result =
+        canConstantFoldCallTo(&instruction, callee) ? ConstantFoldCall(&instruction, callee, operands) : nullptr;
+    if (!result) reject_instruction(instruction);
+    return constant(*result, frame_->unit, frame_->layout);
+}
+
+}  // namespace cgc::elaborate::host

@@ -1,0 +1,148 @@
+#include "compiler/elaborate/host_code/memory.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace cgc::elaborate::host {
+namespace {
+
+/// An address is this, the object's number and a 32-bit offset. Few doubles and hashes look like one.
+constexpr uint64_t tag = uint64_t{0x7b} << 56;
+constexpr uint64_t tag_mask = uint64_t{0xff} << 56;
+
+}  // namespace
+
+Expr AddressSpace::address_of(ObjectId object) const {
+    return exprs_.constant({ScalarType::u64, tag | uint64_t{object} << 32});
+}
+
+std::optional<HostAddress> AddressSpace::split(Expr pointer) const {
+    const ir::ExprNode node = exprs_[pointer];
+    if (node.type != ScalarType::u64) return std::nullopt;
+    if (node.op == Op::constant) {
+        if ((node.immediate & tag_mask) != tag) return std::nullopt;
+        // Code steps a little before an array, as in `a - 1`, and then back.
+        const uint64_t rounded = (node.immediate & ~tag_mask) + (uint64_t{1} << 20);
+        const auto object = static_cast<ObjectId>(rounded >> 32);
+        return HostAddress{object, exprs_.integer((node.immediate & ~tag_mask) - (uint64_t{object} << 32))};
+    }
+    if (node.op != Op::add) return std::nullopt;
+    for (const int side : {1, 0}) {
+        if (exprs_.has(node.operands[1 - side], Op::address) && exprs_.split(node.operands[1 - side])) break;
+        if (std::optional<HostAddress> base = split(node.operands[side])) {
+            base->offset =
+                exprs_.binary(Op::add, exprs_.convert(node.operands[1 - side], ScalarType::i64), base->offset);
+            return base;
+        }
+    }
+    return std::nullopt;
+}
+
+std::optional<std::array<Expr, 3>> AddressSpace::split_choice(Expr pointer) const {
+    const ir::ExprNode node = exprs_[pointer];
+    if (node.type != ScalarType::u64) return std::nullopt;
+    if (node.op == Op::select) return node.operands;
+    std::optional<std::array<Expr, 3>> choice = node.op == Op::add ? split_choice(node.operands[0]) : std::nullopt;
+    for (int side = 1; choice && side < 3; ++side)
+        (*choice)[side] = exprs_.offset((*choice)[side], exprs_.convert(node.operands[1], ScalarType::i64));
+    return choice;
+}
+
+bool AddressSpace::points_into(const Memory& memory, Expr value) const {
+    if (exprs_.type(value) != ScalarType::u64) return false;
+    return std::ranges::any_of(exprs_.find(value, Op::constant), [&](Expr constant) {
+        const std::optional<HostAddress> address = split(constant);
+        return address && (memory.contains(address->object) || address->object < first_stack_object);
+    });
+}
+
+bool AddressSpace::is_host_pointer(Expr value) const {
+    return exprs_.type(value) == ScalarType::u64 &&
+           std::ranges::any_of(exprs_.find(value, Op::constant),
+                               [&](Expr constant) { return split(constant).has_value(); });
+}
+
+const Object* AddressSpace::find(const Memory& memory, ObjectId object) const {
+    for (const Memory* objects : {&memory, &initial}) {
+        if (const auto found = objects->find(object); found != objects->end()) return found->second.get();
+    }
+    return nullptr;
+}
+
+Object& AddressSpace::change(Memory& memory, ObjectId object) const {
+    std::shared_ptr<Object>& shared = memory[object];
+    if (!shared) shared = initial.at(object);
+    if (shared.use_count() != 1) shared = std::make_shared<Object>(*shared);
+    return *shared;
+}
+
+void AddressSpace::for_each_difference(const Memory& before, const Memory& after,
+                                       const std::function<void(ObjectId, Span, Expr, Expr)>& visit) const {
+    const auto compare = [&](ObjectId object) {
+        const Object *old = find(before, object), *now = find(after, object);
+        if (!old || !now || old == now) return;
+        for (const Span span : old->contents.differences(exprs_, now->contents))
+            visit(object, span, old->contents.read(exprs_, span), now->contents.read(exprs_, span));
+    };
+    for (const auto& [object, contents] : after) compare(object);
+    for (const auto& [object, contents] : before) {
+        if (!after.contains(object)) compare(object);
+    }
+}
+
+Expr AddressSpace::unknown(const std::string& what) {
+    // No host value is otherwise a conditional node's handle, and each is new so that differences don't cancel.
+    unknowns_.push_back(what);
+    return exprs_.condition(unknowns_.size() - 1);
+}
+
+const std::string& AddressSpace::describe_unknown(Expr value) const {
+    return unknowns_[exprs_[exprs_.find(value, Op::condition).front()].index];
+}
+
+void AddressSpace::check_known(Expr value) const {
+    if (!is_unknown(value)) return;
+    reject(builder_.origin.range, fmt::format("this depends on {}, which a graph can't read; compute it outside, and "
+                                              "pass it as a parameter",
+                                              describe_unknown(value)));
+}
+
+Expr AddressSpace::stabilise(Expr value, ir::Assign& assign) const {
+    if (builder_.is_stable(value) || is_unknown(value)) return value;
+    if (const std::optional<HostAddress> address = split(value))
+        return exprs_.offset(address_of(address->object), builder_.stabilise(address->offset, assign));
+    return is_host_pointer(value) ? value : builder_.stabilise(value, assign);
+}
+
+Memory AddressSpace::merge(Expr condition, const Memory& if_true, Memory if_false) const {
+    Memory merged = if_false;
+    ir::Assign assign;
+    for_each_difference(if_false, if_true, [&](ObjectId object, Span span, Expr no, Expr yes) {
+        change(merged, object)
+            .contents.write(exprs_, span.offset, stabilise(builder_.choose(condition, yes, no), assign));
+    });
+    if (!assign.stores.empty()) builder_.emit(std::move(assign), "assign");
+    for (const auto& [id, object] : if_true) {
+        if (!find(merged, id)) merged.emplace(id, object);
+    }
+    for (auto& [id, object] : merged) {
+        const Object *yes = find(if_true, id), *no = find(if_false, id);
+        if (yes && yes->is_cleared && !object->is_cleared) change(merged, id).is_cleared = true;
+        if (!yes || !no || yes->assigned == no->assigned) continue;
+        std::transform(yes->assigned.begin(), yes->assigned.end(), no->assigned.begin(),
+                       change(merged, id).assigned.begin(), std::logical_and());
+    }
+    return merged;
+}
+
+Expr AddressSpace::merge_states(Expr condition, Expr if_true, Expr if_false) {
+    return add_state(merge(condition, states[if_true.id], states[if_false.id]));
+}
+
+Expr AddressSpace::add_state(Memory memory) {
+    states.push_back(std::move(memory));
+    return {static_cast<uint32_t>(states.size() - 1)};
+}
+
+}  // namespace cgc::elaborate::host

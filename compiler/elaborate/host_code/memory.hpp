@@ -1,0 +1,91 @@
+// The host's memory at one point of the evaluation. It exists only at compile time: an object's address is a constant
+// that no real pointer has, and holds the object's number.
+#pragma once
+
+#include "compiler/elaborate/builder.hpp"
+#include "compiler/elaborate/host_code/bytes.hpp"
+
+namespace cgc::kernels {
+struct Symbol;
+}
+
+namespace cgc::elaborate::host {
+
+using ObjectId = uint32_t;
+/// The instruction or declaration that makes an object, and the chain of calls that leads there.
+using Site = std::pair<const void*, uint32_t>;
+
+constexpr uint64_t largest_object = uint64_t{1} << 31;
+/// Symbols come first, and the heap last.
+constexpr ObjectId first_stack_object = 1 << 18, first_heap_object = 1 << 20, last_object = (1 << 24) - 1;
+
+struct Object {
+    enum class Kind { stack, heap, pinned, global, device_allocation };
+
+    Kind kind = Kind::stack;
+    uint64_t size = 0;
+    Site site;
+    ir::BodyId region = 0;  ///< Where it was made.
+    Contents contents;
+    bool is_cleared = false;  ///< Its zeros were asked for, and aren't just bytes that nothing has set.
+    /// Where it is instead, once the device needs it, or the compiler can't follow its contents.
+    std::optional<Expr> home;
+    /// The user's mutable global that it is or belongs to, and which of its bytes the graph has certainly assigned.
+    const kernels::Symbol* global = nullptr;
+    std::vector<bool> assigned;
+};
+
+/// Copies share the objects that neither changes. A global is here only once it has changed.
+using Memory = std::map<ObjectId, std::shared_ptr<Object>>;
+
+struct HostAddress {
+    ObjectId object = 0;
+    Expr offset;  ///< i64
+};
+
+/// What all states of memory have in common.
+class AddressSpace {
+public:
+    explicit AddressSpace(Builder& builder) : builder_(builder), exprs_(builder.exprs) {}
+
+    /// The globals as the program starts.
+    Memory initial;
+    /// The states between a graph's statements. Each run of a graph has the current one's index as its first cell.
+    std::vector<Memory> states{1};
+
+    Expr address_of(ObjectId object) const;
+    /// Empty unless the pointer is certainly into one host object.
+    std::optional<HostAddress> split(Expr pointer) const;
+    /// A pointer that is a choice of others, as its condition and those two.
+    std::optional<std::array<Expr, 3>> split_choice(Expr pointer) const;
+    /// Whether a value may point into a host object that exists.
+    bool points_into(const Memory& memory, Expr value) const;
+    const Object* find(const Memory& memory, ObjectId object) const;
+    Object& change(Memory& memory, ObjectId object) const;
+    /// Calls `visit(object, span, value in before, value in after)` for each scalar that differs.
+    void for_each_difference(const Memory& before, const Memory& after,
+                             const std::function<void(ObjectId, Span, Expr, Expr)>& visit) const;
+
+    /// A value that a graph can't know, such as the time. It may be computed with, but only printed.
+    Expr unknown(const std::string& what);
+    bool is_unknown(Expr value) const { return exprs_.has(value, Op::condition); }
+    void check_known(Expr value) const;
+    const std::string& describe_unknown(Expr value) const;
+
+    /// Like the builder's, but it keeps host pointers and unknown values off the device.
+    Expr stabilise(Expr value, ir::Assign& assign) const;
+    Memory merge(Expr condition, const Memory& if_true, Memory if_false) const;
+
+    /// The same for states, by their cells.
+    Expr merge_states(Expr condition, Expr if_true, Expr if_false);
+    Expr add_state(Memory memory);
+
+private:
+    bool is_host_pointer(Expr value) const;
+
+    Builder& builder_;
+    ir::ExprPool& exprs_;
+    std::vector<std::string> unknowns_;
+};
+
+}  // namespace cgc::elaborate::host

@@ -1,0 +1,140 @@
+// What host code prints is printed by a kernel, in its turn.
+#include <fmt/format.h>
+
+#include "compiler/elaborate/host_code/evaluator.hpp"
+#include "compiler/elaborate/program.hpp"
+
+namespace cgc::elaborate::host {
+namespace {
+
+/// The device's `printf` takes no more.
+constexpr size_t most_arguments = 32;
+/// As models.cuh has them.
+constexpr int64_t standard_output = 1, standard_error = 2;
+
+std::string as_literal(std::string_view text) {
+    std::string literal = "\"";
+    for (const unsigned char letter : text) {
+        const bool is_plain = letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\' && letter != '?';
+        literal += is_plain ? std::string(1, letter) : fmt::format("\\{:03o}", letter);
+    }
+    return literal + '"';
+}
+
+}  // namespace
+
+std::optional<std::string> Evaluator::read_text(Expr pointer, int64_t most) {
+    builder_.need(pointer, Known::compile_time, where(), "which text this is");
+    std::string text;
+    while (std::ssize(text) < most) {
+        const Expr letter = as_scalar(
+            exprs_, load(exprs_.offset(pointer, exprs_.integer(text.size())), 1, ScalarType::u8), ScalarType::u8);
+        if (space_.is_unknown(letter)) return std::nullopt;
+        builder_.need(letter, Known::compile_time, where(), "this text");
+        if (exprs_.as_integer(letter) == 0) break;
+        text += static_cast<char>(*exprs_.as_integer(letter));
+    }
+    return text;
+}
+
+void Evaluator::check_stream(Expr stream) {
+    const std::optional<HostAddress> address = space_.split(stream);
+    const bool is_global = address && address->object != edge_object && address->object < symbols_.size();
+    const std::string name = is_global ? symbols_[address->object]->name : "";
+    if (exprs_.as_integer(stream) == standard_output || name == "std::cout") return;
+    if (exprs_.as_integer(stream) != standard_error && name != "std::cerr" && name != "std::clog")
+        reject(where(), "a graph can print only to the standard output; write files outside it");
+    warn(where(), "the device has no standard error, so this goes to the standard output");
+}
+
+void Evaluator::print(std::vector<Expr> arguments) {
+    report_checks();
+    // A choice of texts, as in `ok ? "yes" : "no"`, is a choice of prints.
+    for (Expr& argument : arguments) {
+        const std::optional<std::array<Expr, 3>> choice =
+            is_on_host(argument) ? space_.split_choice(argument) : std::nullopt;
+        if (!choice || space_.is_unknown(argument)) continue;
+        const auto side = [&](int which) {
+            argument = (*choice)[which];
+            return builder_.write_arm(which == 1 ? (*choice)[0] : exprs_.logical_not((*choice)[0]), where(),
+                                      [&] { print(arguments); });
+        };
+        ir::Body if_true = side(1);
+        return builder_.emit_if((*choice)[0], {}, std::move(if_true), side(2));
+    }
+    const auto leave_out = [&](const std::string& what) {
+        warn(where(), fmt::format("this prints what depends on {}, which a graph can't read, so it is left out", what));
+    };
+    for (const Expr argument : arguments) {
+        if (space_.is_unknown(argument)) return leave_out(space_.describe_unknown(argument));
+    }
+    std::string format = read_text(arguments.front()).value_or("");
+    std::string passed;
+    std::vector<std::string> parameters;
+    std::vector<Expr> values;
+    size_t next = 1;
+    const auto take = [&] {
+        if (next == arguments.size()) reject(where(), "this format has more conversions than there are arguments");
+        if (next > most_arguments) reject(where(), "the device prints at most 32 values at a time");
+        return arguments[next++];
+    };
+    const auto pass = [&](Expr value) {
+        parameters.push_back(fmt::format("{} cgc_{}", format::spelling(exprs_.type(value)), values.size()));
+        passed += fmt::format(", cgc_{}", values.size());
+        values.push_back(value);
+    };
+    for (size_t start = 0, end = 0; (start = format.find('%', end)) != std::string::npos; ++end) {
+        end = format.find_first_not_of("-+ #0123456789.*hlzjt", start + 1);
+        if (end == std::string::npos ||
+            std::string_view("%csdiuoxXeEfFgGaAp").find(format[end]) == std::string_view::npos)
+            reject(where(), fmt::format("the device can't print with '{}'", format.substr(start, end - start + 1)));
+        int64_t most = INT64_MAX;
+        for (size_t at = start; at < end; ++at) {
+            // The device knows only `h`, `l` and `ll`.
+            if (format[at] == 'z' || format[at] == 'j' || format[at] == 't') format[at] = 'l';
+            if (format[at] != '*') continue;
+            const Expr width = take();
+            if (format[at - 1] == '.' && exprs_.as_integer(width) >= 0) most = *exprs_.as_integer(width);
+            pass(width);
+        }
+        if (format[end] == 's') {
+            const std::optional<std::string> text = read_text(take(), most);
+            if (!text) return leave_out("the device's name");
+            passed += ", " + as_literal(*text);
+        } else if (format[end] != '%') {
+            pass(take());
+        }
+    }
+    if (format.empty()) return;
+    launch_generated("printf",
+                     fmt::format("({}) {{ printf({}{}); }}", fmt::join(parameters, ", "), as_literal(format), passed),
+                     std::move(values), exprs_.integer(1), 1);
+}
+
+Expr Evaluator::failed_check(const Memory& state) {
+    return space_.find(state, check_object)->contents.read(exprs_, Span{0, ScalarType::i32});
+}
+
+void Evaluator::stop_on_device(Expr condition, const std::string& message) {
+    const std::string text = fmt::format("{}: {}\n", writer_.describe(where()), message);
+    const auto index = std::ranges::find(check_messages_, text) - check_messages_.begin();
+    if (index == std::ssize(check_messages_)) check_messages_.push_back(text);
+    // Counting down makes the largest number that of the earliest check.
+    const Expr number = exprs_.select(condition, exprs_.integer(INT32_MAX - index, ScalarType::i32),
+                                      exprs_.integer(0, ScalarType::i32));
+    const Expr earlier = failed_check(memory);
+    space_.change(memory, check_object).contents.write(exprs_, 0, stable(exprs_.binary(Op::max, earlier, number)));
+}
+
+void Evaluator::report_checks() {
+    const Expr failed = failed_check(memory);
+    if (exprs_.as_integer(failed) == 0) return;
+    memory.erase(check_object);
+    std::string cases;
+    for (const auto& [index, text] : llvm::enumerate(check_messages_))
+        cases += fmt::format("if (cgc_failed == {}) printf(\"%s\", {}); ", INT32_MAX - index, as_literal(text));
+    launch_generated("check", fmt::format("(int cgc_failed) {{ {}if (cgc_failed != 0) __trap(); }}", cases), {failed},
+                     exprs_.integer(1), 1);
+}
+
+}  // namespace cgc::elaborate::host

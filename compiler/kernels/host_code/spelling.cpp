@@ -1,0 +1,228 @@
+#include "compiler/kernels/host_code/spelling.hpp"
+
+#include <clang/AST/DynamicRecursiveASTVisitor.h>
+#include <clang/Lex/Lexer.h>
+#include <clang/Lex/Preprocessor.h>
+#include <clang/Sema/Sema.h>
+#include <fmt/format.h>
+
+#include "compiler/kernels/import/values.hpp"
+
+namespace cgc::kernels {
+namespace {
+
+using llvm::dyn_cast;
+
+/// Finds the lambdas that a type is made of.
+class LambdaFinder : public clang::DynamicRecursiveASTVisitor {
+public:
+    llvm::SmallVector<clang::CXXRecordDecl*> found;
+
+    bool VisitRecordType(clang::RecordType* type) override {
+        clang::CXXRecordDecl* record = type->getAsCXXRecordDecl();
+        if (record->isLambda()) found.push_back(record);
+        if (auto* instance = dyn_cast<clang::ClassTemplateSpecializationDecl>(record))
+            TraverseTemplateArguments(instance->getTemplateArgs().asArray());
+        return true;
+    }
+};
+
+/// Finds what a lambda names of the function round it without capturing it: aliases and constants.
+class LocalFinder : public clang::DynamicRecursiveASTVisitor {
+public:
+    llvm::SetVector<const clang::NamedDecl*> found;
+
+    bool VisitDeclRefExpr(clang::DeclRefExpr* use) override { return found.insert(use->getDecl()), true; }
+    bool VisitTypedefType(clang::TypedefType* type) override { return found.insert(type->getDecl()), true; }
+};
+
+}  // namespace
+
+/// While it lives, each lambda's class has its struct's name, so that Clang prints types with that.
+class KernelSpeller::Writer {
+public:
+    explicit Writer(KernelSpeller& speller)
+        : session_(speller.session_), lambdas_(speller.lambdas_), known_(lambdas_.size()) {
+        for (size_t i = 0; i < lambdas_.size(); ++i) name(i);
+    }
+    Writer(const Writer&) = delete;
+    Writer& operator=(const Writer&) = delete;
+    ~Writer() {
+        for (clang::CXXRecordDecl* lambda : lambdas_) lambda->setDeclName({});
+        lambdas_.resize(known_);
+    }
+
+    KernelSpelling spell(const clang::FunctionDecl& kernel) {
+        llvm::raw_string_ostream callee(result_.callee);
+        kernel.printQualifiedName(callee, policy_);
+        if (const clang::TemplateArgumentList* list = kernel.getTemplateSpecializationArgs()) {
+            llvm::ArrayRef<clang::TemplateArgument> arguments = list->asArray();
+            LambdaFinder finder;
+            finder.TraverseTemplateArguments(arguments);
+            for (clang::CXXRecordDecl* lambda : finder.found) declare(*lambda);
+            // Arguments after a pack can only be deduced.
+            const auto pack =
+                llvm::find_if(arguments, [](auto& one) { return one.getKind() == clang::TemplateArgument::Pack; });
+            if (pack != arguments.end()) arguments = arguments.take_front(pack - arguments.begin() + 1);
+            printTemplateArgumentList(callee, arguments, policy_, kernel.getPrimaryTemplate()->getTemplateParameters());
+        }
+        for (const clang::ParmVarDecl* parameter : kernel.parameters())
+            result_.parameter_types.push_back(spell(parameter->getType()));
+        known_ = lambdas_.size();
+        return std::move(result_);
+    }
+
+private:
+    void name(size_t index) {
+        lambdas_[index]->setDeclName(&session_.context().Idents.get(fmt::format("cgc_lambda_{}", index)));
+    }
+
+    std::string spell(clang::QualType type) {
+        LambdaFinder finder;
+        finder.TraverseType(type.getCanonicalType());
+        for (clang::CXXRecordDecl* lambda : finder.found) declare(*lambda);
+        return "cgc_type<" + type.getCanonicalType().getAsString(policy_) + " >";
+    }
+
+    /// The text of some tokens, whose macros must still mean what they meant there.
+    std::string text(clang::SourceRange tokens, SourceRange where) const {
+        clang::Preprocessor& preprocessor = session_.sema().getPreprocessor();
+        const clang::SourceManager& files = preprocessor.getSourceManager();
+        const std::string written =
+            clang::Lexer::getSourceText({tokens, true}, files, preprocessor.getLangOpts()).str();
+        if (written.empty()) reject(where, "a lambda for a kernel can't be made by a macro; write it out");
+        for (const Token& word : split_words(written)) {
+            const clang::IdentifierInfo* identifier = preprocessor.getIdentifierInfo(word.text);
+            const clang::MacroDirective* latest =
+                identifier->hadMacroDefinition() ? preprocessor.getLocalMacroDirectiveHistory(identifier) : nullptr;
+            if (latest && !session_.is_library(latest->getLocation()) &&
+                files.isBeforeInTranslationUnit(tokens.getBegin(), latest->getLocation()))
+                reject(where, fmt::format("this lambda uses '{}', which a later #define or #undef changes", word.text));
+        }
+        return written;
+    }
+
+    /// By name, since an inner one hides an outer.
+    using Members = std::map<std::string, std::string>;
+
+    void add_template_arguments(const clang::TemplateParameterList& parameters,
+                                const clang::TemplateArgumentList& arguments, Members& members) {
+        for (const auto& [parameter, argument] : llvm::zip(parameters, arguments.asArray())) {
+            const std::string name = parameter->getNameAsString();
+            if (name.empty()) continue;
+            if (argument.getKind() == clang::TemplateArgument::Type)
+                members.try_emplace(name, fmt::format("using {} = {};", name, spell(argument.getAsType())));
+            if (argument.getKind() == clang::TemplateArgument::Integral) {
+                members.try_emplace(
+                    name, fmt::format("static constexpr auto {} = ({}){};", name, spell(argument.getIntegralType()),
+                                      llvm::toString(argument.getAsIntegral(), 10)));
+            }
+        }
+    }
+
+    void add_local(const clang::NamedDecl& local, Members& members) {
+        const std::string name = local.getNameAsString();
+        if (const auto* alias = dyn_cast<clang::TypedefNameDecl>(&local)) {
+            members.try_emplace(name, fmt::format("using {} = {};", name, spell(alias->getUnderlyingType())));
+            return;
+        }
+        std::string value;
+        if (const auto* enumerator = dyn_cast<clang::EnumConstantDecl>(&local))
+            value = llvm::toString(enumerator->getInitVal(), 10);
+        const auto* variable = dyn_cast<clang::VarDecl>(&local);
+        const bool is_constant = variable && variable->isUsableInConstantExpressions(session_.context());
+        if (const clang::APValue* constant = is_constant ? variable->evaluateValue() : nullptr) {
+            const std::string cast = "(" + spell(variable->getType()) + ")";
+            if (constant->isInt()) value = cast + llvm::toString(constant->getInt(), 10);
+            if (constant->isFloat()) value = cast + fmt::format("{:a}", constant->getFloat().convertToDouble());
+        }
+        // Anything else would leave the name to mean some other thing.
+        members.try_emplace(name, value.empty() ? fmt::format("static void {}() = delete;", name)
+                                                : fmt::format("static constexpr auto {} = {};", name, value));
+    }
+
+    /// What the lambda sees of the functions, classes and templates round it.
+    Members surroundings(const clang::CXXRecordDecl& lambda) {
+        Members members;
+        LocalFinder finder;
+        finder.TraverseDecl(lambda.getLambdaCallOperator());
+        for (const clang::DeclContext* scope = lambda.getDeclContext(); scope; scope = scope->getParent()) {
+            const auto* function = dyn_cast<clang::FunctionDecl>(scope);
+            // What doesn't depend on a template's arguments stays the template's own.
+            const clang::DeclContext* pattern = function ? function->getTemplateInstantiationPattern() : nullptr;
+            for (const clang::NamedDecl* used : finder.found) {
+                const clang::DeclContext* home = used->getDeclContext()->getRedeclContext();
+                if (!scope->isFileContext() && (home->Equals(scope) || home->Equals(pattern)) && used->getIdentifier())
+                    add_local(*used, members);
+            }
+            if (function && function->getPrimaryTemplate()) {
+                add_template_arguments(*function->getPrimaryTemplate()->getTemplateParameters(),
+                                       *function->getTemplateSpecializationArgs(), members);
+            } else if (const auto* record = dyn_cast<clang::ClassTemplateSpecializationDecl>(scope)) {
+                const auto* partial =
+                    dyn_cast<clang::ClassTemplatePartialSpecializationDecl*>(record->getSpecializedTemplateOrPartial());
+                add_template_arguments(partial ? *partial->getTemplateParameters()
+                                               : *record->getSpecializedTemplate()->getTemplateParameters(),
+                                       record->getTemplateInstantiationArgs(), members);
+            }
+        }
+        return members;
+    }
+
+    void declare(clang::CXXRecordDecl& lambda) {
+        if (llvm::is_contained(lambdas_, &lambda)) return;
+        const SourceRange where = session_.range_of(lambda.getLocation());
+        const clang::CXXMethodDecl& call = *lambda.getLambdaCallOperator();
+        Members members = surroundings(lambda);
+        std::string fields;
+        for (const auto& [capture, field] : llvm::zip(lambda.captures(), lambda.fields())) {
+            if (!capture.capturesVariable() || field->getType()->isReferenceType())
+                reject(where,
+                       "a lambda for a kernel can capture only variables, by value; copy the members that it "
+                       "needs to variables first");
+            members.erase(capture.getCapturedVar()->getNameAsString());
+            fields += fmt::format("{} {}; ", spell(field->getType()), capture.getCapturedVar()->getNameAsString());
+        }
+        if (lambda.isGenericLambda() && !lambda.getLambdaExplicitTemplateParameters().empty())
+            reject(where, "a lambda for a kernel can't have template parameters; use 'auto'");
+        std::vector<std::string> parameters;
+        for (const clang::ParmVarDecl* parameter : call.parameters()) {
+            parameters.push_back(parameter->getType()->isDependentType()
+                                     ? text(parameter->getSourceRange(), where)
+                                     : spell(parameter->getType()) + " " + parameter->getNameAsString());
+        }
+        const clang::QualType returned = call.getReturnType();
+        std::string code =
+            fmt::format("{} {}__device__ {} operator()({}) {}\n", fmt::join(llvm::make_second_range(members), " "),
+                        fields, returned->isDependentType() || returned->isUndeducedType() ? "auto" : spell(returned),
+                        fmt::join(parameters, ", "), call.isConst() ? "const" : "");
+        code += text(call.getBody()->getSourceRange(), where);
+
+        lambdas_.push_back(&lambda);
+        name(lambdas_.size() - 1);
+        const std::string name = lambda.getNameAsString();
+        code = fmt::format("struct {} {{ {}\n}};", name, code);
+        // It goes in the lambda's namespace, to find the same names.
+        for (const clang::DeclContext* scope = lambda.getDeclContext(); scope; scope = scope->getParent()) {
+            const auto* space = dyn_cast<clang::NamespaceDecl>(scope);
+            if (!space || space->isAnonymousNamespace()) continue;
+            code = fmt::format("namespace {0} {{ {1} }} using {0}::{2};", space->getNameAsString(), code, name);
+        }
+        result_.declarations += code + "\n";
+        result_.lambda = where;
+    }
+
+    const Session& session_;
+    std::vector<clang::CXXRecordDecl*>& lambdas_;
+    size_t known_;  ///< How many of them are sure to reach the device's unit.
+    const clang::PrintingPolicy policy_ = [&] {
+        clang::PrintingPolicy policy = naming_policy(session_);
+        policy.SuppressDefaultTemplateArgs = false;
+        return policy;
+    }();
+    KernelSpelling result_;
+};
+
+KernelSpelling KernelSpeller::spell(const clang::FunctionDecl& kernel) { return Writer(*this).spell(kernel); }
+
+}  // namespace cgc::kernels
