@@ -31,7 +31,7 @@ target_link_libraries(cgc_file_tests PRIVATE cgc_test_processes CLI11::CLI11)
 cgc_add_test(files cgc_file_tests --nvrtc)
 
 add_executable(cgc_random_tests)
-cgc_add_folders(cgc_random_tests random random/blocks random/loops random/stencils random/textures)
+cgc_add_folders(cgc_random_tests random random/blocks random/host_code random/loops random/stencils random/textures)
 target_link_libraries(cgc_random_tests PRIVATE cgc_test_processes CLI11::CLI11)
 cgc_add_test(random cgc_random_tests --count 24 --nvrtc --shrink 20 --save ${PROJECT_BINARY_DIR}/random)
 cgc_add_test(stencils cgc_random_tests --stencils --count 40 --nvrtc --least-share 0.2 --save ${PROJECT_BINARY_DIR}/random)
@@ -42,6 +42,8 @@ cgc_add_test(stencil_schedules cgc_random_tests --stencils --schedules --seed 10
              --save ${PROJECT_BINARY_DIR}/random)
 cgc_add_test(loops cgc_random_tests --loops --count 18 --nvrtc --least-share 0.1 --save ${PROJECT_BINARY_DIR}/random)
 cgc_add_test(textures cgc_random_tests --textures --count 8 --nvrtc --save ${PROJECT_BINARY_DIR}/random)
+cgc_add_test(host_code cgc_random_tests --host-code --count 5 --levels 2 --runs 1 --nvrtc --shrink 20
+             --save ${PROJECT_BINARY_DIR}/random)
 foreach(fault dropped_edge dropped_barrier overlapping_temporaries)
     cgc_add_test(planted_${fault} cgc_random_tests --device cpu --count 60 --levels 2 --plant ${fault} --shrink 3
                  --save ${PROJECT_BINARY_DIR}/random)

@@ -13,8 +13,11 @@
 
 namespace cgc::test::random {
 
-/// What all the statements of a file share.
+/// What all the statements of a file share. The virtual members write as a graph does; host code has other ways.
 struct Source {
+    explicit Source(const Program& written) : program(written) {}
+    virtual ~Source() = default;
+
     const Program& program;
     Library library;
     std::set<int> used;
@@ -26,6 +29,23 @@ struct Source {
     }
     const Buffer& buffer_of(const View& view) const { return program.buffers[view.buffer]; }
     const char* type_of(const View& view) const { return layout_of(program.element_type(view)).name; }
+    virtual std::string address(int buffer) { return (program.buffers[buffer].is_scalar ? "&" : "") + name(buffer); }
+    virtual std::string scalar(int buffer) { return name(buffer); }
+    /// A statement after which `cell` points to one element on the device.
+    virtual std::string declare_cell(const char* type, const std::string& cell) {
+        return fmt::format("{} {}[1];", type, cell);
+    }
+    virtual std::string load(const std::string& array, int index) { return fmt::format("{}[{}]", array, index); }
+    virtual std::string store(const std::string& array, int index, const std::string& value) {
+        return fmt::format("{}[{}] = {};", array, index, value);
+    }
+    virtual std::string launch(const std::string& kernel, const std::string& shape, const std::string& arguments) {
+        return fmt::format("{}<<<{}>>>({});", kernel, shape, arguments);
+    }
+
+    std::string declarator(const Buffer& buffer, const char* suffix = "") const;
+    /// Of the graph that is compiled, with the parameters that have been used.
+    std::string signature() const;
     /// In the graph's own names.
     std::string pointer(const View& view);
     /// As in its declaration: {"h", "w + 3"}.

@@ -81,6 +81,8 @@ std::string as_file_test(const Program& program) {
     });
     const std::vector<Results> expected = evaluate(program);
     text += fmt::format("//! options --fmad=false{}\n", program.gpu.empty() ? "" : " --gpu=" + program.gpu);
+    if (program.host && program.host->frame == HostStyle::Frame::globals)
+        text += "//! warning@* \"only its own copy\"\n";
     if (program.bounded) text += fmt::format("//! set h = {}\n", program.h);
     for (const Buffer& buffer : parameters) {
         if (buffer.role > Role::inout) continue;

@@ -10,7 +10,8 @@ using Statements = std::vector<Statement>;
 
 class Generator : LaunchGenerator {
 public:
-    explicit Generator(uint64_t seed) : LaunchGenerator(seed) {}
+    Generator(uint64_t seed, bool favours_control_flow)
+        : LaunchGenerator(seed), favours_control_flow_(favours_control_flow) {}
 
     Program program() {
         if (chance(50)) program_.gpu = pick({"tiny", "tiny_block", "tiny_cluster", "tiny_grid", "tiny_node"});
@@ -55,7 +56,7 @@ private:
                    .comparisons = habit(6)};
         block_ = pick({32, 64, 128, 256, 256, 96});
         idiom_ = !program_.gpu.empty() && chance(40) ? pick({Idiom::tile, Idiom::tile_return}) : any_idiom();
-        control_ = pick({0, 0, 10, 25});
+        control_ = favours_control_flow_ ? pick({10, 25, 40, 55}) : pick({0, 0, 10, 25});
     }
 
     void choose_sizes() {
@@ -313,16 +314,17 @@ private:
         return list;
     }
 
+    bool favours_control_flow_;
     Theme theme_ = Theme::none;
     int control_ = 0;
 };
 
 }  // namespace
 
-Program generate(uint64_t seed) {
+Program generate(uint64_t seed, bool favours_control_flow) {
     // Only a run shows whether floating-point values stay in range.
     for (uint64_t attempt = 0;; ++attempt) {
-        Program program = Generator(seed + (attempt << 48)).program();
+        Program program = Generator(seed + (attempt << 48), favours_control_flow).program();
         try {
             evaluate(program);
             return program;

@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "tests/random/blocks/generate.hpp"
+#include "tests/random/host_code/host_code.hpp"
 #include "tests/random/loops/generate.hpp"
 #include "tests/random/plant.hpp"
 #include "tests/random/program.hpp"
@@ -26,6 +27,10 @@ namespace {
 // A child process answers in lines that start with these.
 constexpr std::string_view statistic_mark = "statistic ";
 constexpr std::string_view difference_mark = "wrong value: ";
+
+Program program_for(uint64_t seed, const Settings& settings) {
+    return settings.host_code ? host_code::generate(seed) : generate(seed);
+}
 
 bool has(const arrays::BoundGraph& graph, const std::string& name) {
     return std::ranges::count(graph.parameters(), name, &format::Parameter::name) != 0;
@@ -137,7 +142,7 @@ Verdict check_and_shrink(uint64_t seed, const Settings& settings) {
     const auto attempt = [&](const Program& program, const std::vector<int>& levels) {
         return run_in_process(timeout_seconds, [&] { return check(program, levels, settings); });
     };
-    const Program program = generate(seed);
+    const Program program = program_for(seed, settings);
     const Outcome outcome = attempt(program, settings.levels);
     if (outcome.verdict == Verdict::passed) {
         fmt::print("{}", outcome.output);
@@ -153,7 +158,8 @@ Verdict check_and_shrink(uint64_t seed, const Settings& settings) {
         return true;
     };
     const Program smallest = shrink(program, still_fails, [&] { return std::chrono::steady_clock::now() < end; });
-    const std::string path = fmt::format("{}/seed_{}.cg", settings.folder, seed);
+    const std::string path =
+        fmt::format("{}/{}_{}.cg", settings.folder, settings.host_code ? "host_code" : "seed", seed);
     std::filesystem::create_directories(settings.folder);
     arrays::write_file(path, as_file_test(smallest) + choices_directive(settings));
     fmt::print("at -O{}, saved as {}\n{}", failure.level, path, failure.message);
@@ -191,7 +197,7 @@ int catch_planted_fault(const Settings& settings) {
     for (uint64_t seed = settings.seed; seed < settings.seed + settings.count; ++seed) {
         const auto attempt = [&](const Settings& with) {
             return run_in_process(timeout_seconds,
-                                  [&] { return check(generate(seed), {settings.levels.back()}, with); });
+                                  [&] { return check(program_for(seed, settings), {settings.levels.back()}, with); });
         };
         const Report report(attempt(settings).output);
         if (!report.message.starts_with(difference_mark) || attempt(sound).verdict != Verdict::passed) continue;
@@ -247,6 +253,8 @@ int main(int argc, char** argv) try {
         ->excludes("--plant", "--shrink", "--blocks", stencils_flag);
     app.add_flag("--textures", only_textures, "The same for kernels that read arrays through textures")
         ->excludes("--plant", "--shrink", "--blocks", "--loops", stencils_flag);
+    app.add_flag("--host-code", settings.host_code, "Write the programs as CUDA host code, which a graph calls")
+        ->excludes("--blocks", "--loops", "--textures", stencils_flag);
     app.add_option("--least-share,--least-tiled", settings.least_share,
                    "With one of these, fail if a smaller share of the programs gets one of the optimisations")
         ->check(CLI::Range(0.0, 1.0));
@@ -261,7 +269,8 @@ int main(int argc, char** argv) try {
 
     if (only_print) {
         for (uint64_t seed = settings.seed; seed < settings.seed + settings.count; ++seed) {
-            fmt::print("{}{}", family ? as_file_test(family->generate(seed)) : as_file_test(generate(seed)),
+            fmt::print("{}{}",
+                       family ? as_file_test(family->generate(seed)) : as_file_test(program_for(seed, settings)),
                        choices_directive(for_seed(settings, seed)));
         }
         return 0;

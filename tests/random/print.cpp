@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "tests/random/host_code/host_code.hpp"
 #include "tests/random/print_launch.hpp"
 
 namespace cgc::test::random {
@@ -27,43 +28,30 @@ bool writes(const Statement& statement, int buffer) {
 
 class Printer {
 public:
-    explicit Printer(const Program& program) : program_(program), source_{program} {}
+    explicit Printer(const Program& program) : program_(program), source_(program) {}
 
     std::string file() {
         const std::string body = block(program_.statements, "    ");
-        std::string parameters =
-            fmt::format("size h {} {}, size w = {}", program_.bounded ? "<=" : "=", program_.h, program_.w);
         std::string locals = "    int n = h * w;\n";
-        for (const int id : source_.used) declare(program_.buffers[id], parameters, locals);
+        for (const int id : source_.used) declare(program_.buffers[id], locals);
         const std::string graphs =
-            fmt::format("{}graph generated({}) {{\n{}{}}}\n", fmt::join(graphs_, ""), parameters, locals, body);
+            fmt::format("{}{} {{\n{}{}}}\n", fmt::join(graphs_, ""), source_.signature(), locals, body);
         return source_.library.text(graphs) + graphs;
     }
 
 private:
-    std::string declarator(const Buffer& buffer, const char* suffix = "") const {
-        std::string text = fmt::format("{} {}{}", layout_of(buffer.type).name, buffer.name, suffix);
-        for (const std::string& extent : source_.extents(buffer)) text += "[" + extent + "]";
-        return text;
-    }
-
-    void declare(const Buffer& buffer, std::string& parameters, std::string& locals) {
-        const std::string text = declarator(buffer);
+    void declare(const Buffer& buffer, std::string& locals) {
+        const std::string text = source_.declarator(buffer);
         switch (buffer.role) {
-            case Role::in: parameters += ", in " + text; break;
-            case Role::out: parameters += ", out " + text; break;
-            case Role::inout: parameters += ", inout " + text; break;
-            case Role::scalar_parameter: parameters += ", " + text; break;
             case Role::temporary: locals += fmt::format("    {};\n", text); break;
             case Role::state: locals += fmt::format("    state {};\n", text); break;
             case Role::device_variable: source_.library.add_declaration("__device__ " + text + ";"); break;
             case Role::swapped:
-                locals += fmt::format("    {0};\n    {1}* {2} = {2}_memory;\n", declarator(buffer, "_memory"),
+                locals += fmt::format("    {0};\n    {1}* {2} = {2}_memory;\n", source_.declarator(buffer, "_memory"),
                                       layout_of(buffer.type).name, buffer.name);
                 break;
             case Role::variable: locals += fmt::format("    {} = {}u;\n", text, buffer.initial); break;
-            case Role::static_local:
-            case Role::counter: break;
+            default: break;
         }
     }
 
@@ -78,7 +66,7 @@ private:
             const char* direction = writes(statement, id) ? "inout " : buffer.is_scalar && id % 2 == 0 ? "" : "in ";
             const bool is_plain_pointer = buffer.rows > 0 && buffer.rank == 1 && id % 3 == 0;
             parameters += is_plain_pointer ? fmt::format(", {}* {}", layout_of(buffer.type).name, buffer.name)
-                                           : fmt::format(", {}{}", direction, declarator(buffer));
+                                           : fmt::format(", {}{}", direction, source_.declarator(buffer));
             arguments += ", " + buffer.name;
         }
         source_.used.insert(outer.begin(), outer.end());
@@ -159,6 +147,25 @@ private:
 
 }  // namespace
 
-std::string print(const Program& program) { return Printer(program).file(); }
+std::string Source::declarator(const Buffer& buffer, const char* suffix) const {
+    std::string text = fmt::format("{} {}{}", layout_of(buffer.type).name, buffer.name, suffix);
+    for (const std::string& extent : extents(buffer)) text += "[" + extent + "]";
+    return text;
+}
+
+std::string Source::signature() const {
+    constexpr const char* directions[] = {"in", "out", "inout"};
+    std::string parameters =
+        fmt::format("size h {} {}, size w = {}", program.bounded ? "<=" : "=", program.h, program.w);
+    for (const int id : used) {
+        const Buffer& buffer = program.buffers[id];
+        if (buffer.role == Role::scalar_parameter) parameters += ", " + declarator(buffer);
+        if (buffer.role <= Role::inout)
+            parameters += fmt::format(", {} {}", directions[static_cast<int>(buffer.role)], declarator(buffer));
+    }
+    return fmt::format("graph generated({})", parameters);
+}
+
+std::string print(const Program& program) { return program.host ? host_code::print(program) : Printer(program).file(); }
 
 }  // namespace cgc::test::random

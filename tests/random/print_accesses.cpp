@@ -26,10 +26,10 @@ std::string offset_of(const Texts& at, const Texts& extents) {
 }  // namespace
 
 std::string Source::pointer(const View& view) {
-    std::string text = (buffer_of(view).is_scalar ? "&" : "") + name(view.buffer);
+    std::string text = address(view.buffer);
     if (view.alternative >= 0)
-        text = fmt::format("({} % 2u ? {} : {})", name(view.selector), name(view.alternative), text);
-    if (view.picks_row()) text += fmt::format(" + (int)({} % {}u) * n", name(view.selector), buffer_of(view).rows);
+        text = fmt::format("({} % 2u ? {} : {})", scalar(view.selector), address(view.alternative), text);
+    if (view.picks_row()) text += fmt::format(" + (int)({} % {}u) * n", scalar(view.selector), buffer_of(view).rows);
     if (view.row != 0) text += fmt::format(" + {} * n", view.row);
     text = plus(text, view.shift);
     return view.as_bytes ? fmt::format("(uint8_t*)({})", text) : text;
@@ -70,15 +70,15 @@ std::string CodePrinter::routed_pointer(const Operand& operand) {
         view.picks_row() ? View{view.buffer} : View{view.buffer, 0, 0, view.selector, view.alternative});
     std::string address = fmt::format("(uintptr_t){}", start);
     if (operand.route == Route::through_memory) {
-        constexpr const char* forms[] = {"publish<<<1, 1>>>({0}, {1});", "{0}[0] = (uintptr_t){1};"};
         const std::string cell = local("cell");
-        line("uintptr_t {}[1];", cell);
-        add_line(fmt::format(fmt::runtime(forms[operand.spelling % 2]), cell, start));
-        address = cell + "[0]";
+        add_line(source_.declare_cell("uintptr_t", cell));
+        add_line(operand.spelling % 2 == 0 ? fmt::format("publish<<<1, 1>>>({}, {});", cell, start)
+                                           : source_.store(cell, 0, address));
+        address = source_.load(cell, 0);
     }
     std::string offset = fmt::format("(size_t)({} * n + {}) * {}", view.row, view.shift, size);
     if (view.picks_row()) {
-        const std::string row = fmt::format("{} % {}u", source_.name(view.selector), buffer.rows);
+        const std::string row = fmt::format("{} % {}u", source_.scalar(view.selector), buffer.rows);
         offset = fmt::format("(size_t)({}) * n * {}", row, size);
         if (operand.spelling % 3 != 0) {
             line("size_t {} = 0;", offset = local("offset"));

@@ -145,8 +145,8 @@ std::string argument_for(Source& source, CodePrinter& graph, const Operand& oper
         case Passing::integer: return fmt::format("(uintptr_t)({})", pointer);
         case Passing::in_memory: {
             std::string cell = graph.local("cell");
-            graph.line("uintptr_t {}[1];", cell);
-            graph.line("{}[0] = (uintptr_t)({});", cell, pointer);
+            graph.line("{}", source.declare_cell("uintptr_t", cell));
+            graph.line("{}", source.store(cell, 0, fmt::format("(uintptr_t)({})", pointer)));
             return cell;
         }
         default: return pointer;
@@ -154,15 +154,15 @@ std::string argument_for(Source& source, CodePrinter& graph, const Operand& oper
 }
 
 /// The same grid, block and shared memory, with a zero added that only the device knows.
-std::string late_shape(const Source& source, CodePrinter& graph, const Kernel& kernel, const std::string& shape) {
+std::string late_shape(Source& source, CodePrinter& graph, const Kernel& kernel, const std::string& shape) {
     const std::string cell = graph.local("cell"), whole = graph.local("grid");
-    graph.line("int {}[1];", cell);
-    graph.line("{}[0] = 0;", cell);
+    graph.line("{}", source.declare_cell("int", cell));
+    graph.line("{}", source.store(cell, 0, "0"));
     // The block follows the last comma that is outside all brackets.
     const size_t comma = shape.rfind(", ", shape.ends_with(')') ? shape.rfind("dim3") : std::string::npos);
     graph.line("dim3 {} = {};", whole, shape.substr(0, comma));
     // Without a bound, a real GPU's worth of blocks would be slow on the CPU device.
-    const std::string zero = source.program.gpu.empty() ? "(" + cell + "[0] & 1)" : cell + "[0]";
+    const std::string zero = source.program.gpu.empty() ? "(" + source.load(cell, 0) + " & 1)" : source.load(cell, 0);
     std::array<std::string, 3> grid;
     for (int axis = 0; axis < 3; ++axis)
         grid[axis] =
@@ -208,7 +208,7 @@ std::string print_launch(Source& source, const Kernel& kernel, const std::string
         for (const int id : code.operands_used)
             arguments += argument_for(source, graph, kernel.operands[id], graph.pointer(id)) + ", ";
         for (const auto& [type, values] : kernel.arguments) arguments += graph.text_as(type, values[launch]) + ", ";
-        graph.line("{}<<<{}>>>({}{}, w, h);", name, shape, arguments, count_of(kernel));
+        graph.line("{}", source.launch(name, shape, arguments + count_of(kernel) + ", w, h"));
         lines += graph.take_lines(indent);
     }
     return lines;
@@ -228,9 +228,9 @@ std::string print_forall(Source& source, const Kernel& kernel, const std::string
 }
 
 std::string print_sort_step(Source& source, const Kernel& kernel, const std::string& indent) {
-    return fmt::format("{0}{1}<<<ceil_div(n, 2 * {2}), {2}>>>({3}, {4}, n);\n", indent,
-                       source.library.kernel(0, false, "unsigned* keys, int distance, int n", sort_step_body),
-                       kernel.block, source.pointer(kernel.operands[0].view), kernel.distance);
+    const std::string name = source.library.kernel(0, false, "unsigned* keys, int distance, int n", sort_step_body);
+    const std::string arguments = fmt::format("{}, {}, n", source.pointer(kernel.operands[0].view), kernel.distance);
+    return indent + source.launch(name, fmt::format("ceil_div(n, 2 * {0}), {0}", kernel.block), arguments) + "\n";
 }
 
 }  // namespace cgc::test::random

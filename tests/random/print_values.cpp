@@ -183,8 +183,8 @@ std::string CodePrinter::text(const Expr& expr) {
         case Op::constant: return constant(expr);
         case Op::element:
             return source_.program.buffers[expr.id].is_scalar
-                       ? source_.name(expr.id)
-                       : fmt::format("(unsigned){}[{}]", source_.name(expr.id), expr.value);
+                       ? source_.scalar(expr.id)
+                       : "(unsigned)" + source_.load(source_.address(expr.id), static_cast<int>(expr.value));
         case Op::index: return "(unsigned)i";
         case Op::builtin: return builtin(expr);
         case Op::argument:

@@ -31,6 +31,9 @@ enum class Role {
 
 constexpr int table_length = 16;
 
+/// How host code keeps a temporary or a variable. A `plain` variable, or one `in_vector`, is in the host's memory.
+enum class Holder { plain, stream_ordered, managed, owned, unique, in_vector };
+
 /// Arrays, and also scalars, which have one element.
 struct Buffer {
     std::string name;
@@ -42,6 +45,7 @@ struct Buffer {
     int band_padding = 0;  ///< Added to the middle one of three.
     bool is_scalar = false;
     uint32_t initial = 0;  ///< A variable's value, or what an argument's data is made from.
+    Holder holder = Holder::plain;
 };
 
 /// A pointer into a buffer.
@@ -263,12 +267,23 @@ struct Statement {
     Expr::Op reduction = Expr::Op::add;
     std::vector<Statement> body;
     std::vector<Statement> otherwise;
+    int spelling = 0;  ///< In host code.
 };
 
 struct Launch {
     int h = 1;  ///< Used if it is bounded.
     uint32_t salt = 0;
     int repeats = 1;
+};
+
+/// How a program is written as host code.
+struct HostStyle {
+    /// Where its variables are.
+    enum class Frame { function, object, globals };
+    Frame frame = Frame::function;
+    int entry = 0;   ///< Picks how the graph comes by an object.
+    int checks = 0;  ///< Picks the macro that checks a status.
+    bool has_stream = false;
 };
 
 struct Program {
@@ -280,6 +295,7 @@ struct Program {
     std::vector<Buffer> buffers;
     std::vector<Statement> statements;
     std::vector<Launch> launches;
+    std::optional<HostStyle> host;
 
     int length(const Buffer& buffer, int at_h) const {
         if (buffer.rows == 0) return buffer.is_scalar ? 1 : table_length;
@@ -297,7 +313,7 @@ struct Program {
 
 inline uint32_t scalar_value(const Buffer& scalar, const Launch& launch) { return scalar.initial * launch.salt >> 7; }
 
-Program generate(uint64_t seed);
+Program generate(uint64_t seed, bool favours_control_flow = false);
 
 /// The text of a .cg file, without directives.
 std::string print(const Program& program);

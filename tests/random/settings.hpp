@@ -20,6 +20,7 @@ struct Settings {
     unsigned runs = 2;
     bool nvrtc = false;
     bool schedules = false;
+    bool host_code = false;
     format::Choices choices;  ///< Of one program, for -O2.
     unsigned shrink_seconds = 120;
     std::string folder = "build/random";

@@ -15,7 +15,8 @@ public:
     explicit Editor(int chosen) : left_(chosen) {}
 
     bool edit(Program& program) {
-        return remove_statement(program.statements) || simplify_launches(program) || simplify(program.statements);
+        return remove_statement(program.statements) || simplify_launches(program) || simplify_host_style(program) ||
+               simplify(program.statements);
     }
 
 private:
@@ -70,6 +71,15 @@ private:
         return true;
     }
 
+    bool simplify_host_style(Program& program) {
+        if (!program.host) return false;
+        HostStyle& style = *program.host;
+        return change(style.frame, HostStyle::Frame::function) || change(style.entry, 0) || change(style.checks, 0) ||
+               change(style.has_stream, false) || std::ranges::any_of(program.buffers, [&](Buffer& buffer) {
+                   return change(buffer.holder, Holder::plain);
+               });
+    }
+
     bool simplify(Expr& expr) {
         for (Expr& child : expr.children) {
             if (!offer()) continue;
@@ -110,8 +120,8 @@ private:
 
     bool simplify(Statements& list) {
         return std::ranges::any_of(list, [&](Statement& statement) {
-            return simplify(statement.value) || simplify(statement.kernel) || simplify(statement.body) ||
-                   simplify(statement.otherwise);
+            return change(statement.spelling, 0) || simplify(statement.value) || simplify(statement.kernel) ||
+                   simplify(statement.body) || simplify(statement.otherwise);
         });
     }
 
