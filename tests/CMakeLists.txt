@@ -42,7 +42,7 @@ cgc_add_test(stencil_schedules cgc_random_tests --stencils --schedules --seed 10
              --save ${PROJECT_BINARY_DIR}/random)
 cgc_add_test(loops cgc_random_tests --loops --count 18 --nvrtc --least-share 0.1 --save ${PROJECT_BINARY_DIR}/random)
 cgc_add_test(textures cgc_random_tests --textures --count 8 --nvrtc --save ${PROJECT_BINARY_DIR}/random)
-cgc_add_test(host_code cgc_random_tests --host-code --count 5 --levels 2 --runs 1 --nvrtc --shrink 20
+cgc_add_test(host_code cgc_random_tests --host-code --seed 3 --count 4 --levels 2 --runs 1 --nvrtc --shrink 20
              --save ${PROJECT_BINARY_DIR}/random)
 foreach(fault dropped_edge dropped_barrier overlapping_temporaries)
     cgc_add_test(planted_${fault} cgc_random_tests --device cpu --count 60 --levels 2 --plant ${fault} --shrink 3

@@ -11,6 +11,8 @@ void Speller::spell(Expr& expr, std::vector<Use>& uses) {
     const bool has_many_usual_forms = compares || expr.op == fold || expr.op == select || expr.op == builtin;
     if (chance(has_many_usual_forms ? 70 : unusual_expressions_)) expr.spelling = any_spelling();
     may_read_real_grid_ |= expr.op == builtin && expr.value % 2 == 1 && expr.spelling != 0;
+    // Two spellings of a constant would differ in a copy of the kernel, so it runs as written.
+    may_read_real_grid_ |= expr.op == constant && (expr.spelling % 32 == 1 || expr.spelling % 32 == 2);
     if (expr.op == load && (expr.index == Index::ahead || expr.index == Index::ahead_clamped))
         uses[expr.id].is_in_loop = true;
     for (Expr& child : expr.children) spell(child, uses);
