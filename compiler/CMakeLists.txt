@@ -1,7 +1,7 @@
 # One shared library, with LLVM inside it and hidden, so that it can share a process with another LLVM.
 add_library(cgc_compiler SHARED)
 cgc_add_folders(cgc_compiler . support ir elaborate elaborate/host_code kernels kernels/import kernels/effects
-                kernels/host_code analysis plan passes emit report host)
+                kernels/host_code analysis plan passes signature emit report host)
 target_link_libraries(cgc_compiler PRIVATE cgc_format cgc_store cgc_grammar cgc_llvm cgc_cuda_headers
                                            fmt::fmt-header-only nlohmann_json::nlohmann_json Boost::headers)
 target_link_options(cgc_compiler PRIVATE LINKER:--gc-sections LINKER:--as-needed

@@ -114,7 +114,11 @@ void apply_settings(format::Request request, const Architecture& architecture, i
 format::Compilation compile_for(const format::Request& request, const Architecture& architecture) {
     format::Compilation result;
     result.warnings = with_diagnostics(request, [&](Sources& sources, Diagnostics& diagnostics) {
-        auto [written, files] = elaborate::elaborate(request, architecture.target, sources, diagnostics);
+        const kernels::Target& target = architecture.target;
+        auto [written, files] = elaborate::elaborate(
+            signature::names_cuda_file(request) ? signature::graph_to_compile(request, target, sources, diagnostics)
+                                                : request,
+            target, sources, diagnostics);
         if (diagnostics.has_errors()) return;
         apply_settings(request, architecture, written);
         written.sources = &sources;
@@ -194,9 +198,22 @@ format::Compilation compile(const format::Request& request) {
 std::vector<format::DeclaredParameter> declared_parameters(const format::Request& request) {
     std::vector<format::DeclaredParameter> parameters;
     with_diagnostics(request, [&](Sources& sources, Diagnostics& diagnostics) {
-        parameters = elaborate::signature(request, architectures_of(request).front().target, sources, diagnostics);
+        const kernels::Target target = architectures_of(request).front().target;
+        parameters = elaborate::signature(
+            signature::names_cuda_file(request) ? signature::graph_to_describe(request, target, sources) : request,
+            target, sources, diagnostics);
     });
     return parameters;
+}
+
+signature::Starter make_starter(const format::Request& request, const std::string& import_path) {
+    signature::Starter starter;
+    const std::string warnings = with_diagnostics(request, [&](Sources& sources, Diagnostics& diagnostics) {
+        starter = signature::starter_for(request, import_path, architectures_of(request).front().target, sources,
+                                         diagnostics);
+    });
+    starter.warnings = warnings;
+    return starter;
 }
 
 }  // namespace cgc

@@ -1,6 +1,7 @@
-// The compiler's entry points. Both are thread-safe, and throw Error with the rendered diagnostics.
+// The compiler's entry points. All are thread-safe, and throw Error with the rendered diagnostics.
 #pragma once
 
+#include "compiler/signature/function_graph.hpp"
 #include "runtime/format/compilation.hpp"
 
 namespace cgc {
@@ -9,5 +10,8 @@ format::Compilation compile(const format::Request& request);
 
 /// The signature of the graph that `compile` would pick.
 std::vector<format::DeclaredParameter> declared_parameters(const format::Request& request);
+
+/// A first .cg file for a function of the request's CUDA file, which it imports as `import_path`.
+signature::Starter make_starter(const format::Request& request, const std::string& import_path);
 
 }  // namespace cgc

@@ -44,6 +44,8 @@ public:
     /// Throws Retry if it must be tried again, by a new Elaborator with the same plans.
     ir::Graph run(Diagnostics& diagnostics);
     std::vector<format::DeclaredParameter> signature();
+    /// What `run` has reported.
+    const std::vector<Diagnostic>& errors() const { return errors_; }
 
 private:
     /// One run of a graph, or the parameters of one call of an extern.

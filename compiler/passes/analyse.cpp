@@ -23,6 +23,8 @@ void summarise_kernels(Graph& graph, const kernels::Target& target) {
         for (const Buffer& buffer : graph.buffers) {
             if (buffer.kind == BufferKind::variable && buffer.index == unit) variables.push_back(buffer.symbol);
         }
+        const auto lacks_summary = [&](const KernelRef& kernel) { return kernel.unit == unit && !kernel.summary; };
+        if (!kernels.empty() && std::ranges::none_of(graph.kernels, lacks_summary)) continue;
         std::vector<kernels::Summary> summaries = kernels::summarise(*graph.units[unit], kernels, variables, target);
         auto next = summaries.begin();
         for (KernelRef& kernel : graph.kernels) {

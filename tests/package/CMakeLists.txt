@@ -19,6 +19,11 @@ cgc_add_graph(moving SOURCE typed.cg GRAPH advance VALUES k=2 ARCHITECTURES 90 9
 cgc_add_graph(here SOURCE typed.cg GRAPH other VALUES k=2 ARCHITECTURES native INCLUDE_DIRECTORIES "more, odd: headers")
 cgc_add_graph(tuned SOURCE typed.cg GRAPH other VALUES k=2 ARCHITECTURES 90 INCLUDE_DIRECTORIES "more, odd: headers"
               SCHEDULE "other [1].schedule")
+add_library(settings INTERFACE)
+target_include_directories(settings INTERFACE "more, odd: headers")
+target_compile_definitions(settings INTERFACE $<$<COMPILE_LANGUAGE:CXX>:COPIES=3> "SCALE=(2>1?1:0)" WIDTH=1)
+cgc_add_graph(spreading SOURCE spread.cu FUNCTION spread LIKE typed DEFINITIONS WIDTH=5 VALUES n=7 ARCHITECTURES 90
+              OPTIONS -O1)
 add_executable(typed typed.cpp)
 target_compile_options(typed PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wno-overlength-strings -Werror)
-target_link_libraries(typed PRIVATE moving cgc::jit cgc::cpu)
+target_link_libraries(typed PRIVATE moving spreading settings cgc::jit cgc::cpu)

@@ -35,6 +35,15 @@ def test_definitions_and_values():
     assert cgc.jit_source(FILL, definitions="VALUE=8", values={"n": 3}, level=0)().tolist() == [8, 8, 8]
 
 
+def test_a_host_function_needs_no_cg_file(tmp_path):
+    (tmp_path / "scale.cu").write_text(
+        "__global__ void times(const int* x, int* y, int a) { y[blockIdx.x] = a * x[blockIdx.x]; }\n"
+        "void scale(const int* x, int* y, int n, int a) { times<<<n, 1>>>(x, y, a); }\n"
+    )
+    scale = cgc.jit(tmp_path / "scale.cu", function="scale")
+    assert scale(numpy.arange(3, dtype="int32"), a=-2).tolist() == [0, -2, -4]
+
+
 def test_imports_are_found_after_a_change_of_folder(tmp_path, monkeypatch):
     (tmp_path / "my héaders").mkdir()
     (tmp_path / "my héaders/value.cuh").write_text("#define VALUE 4\n")

@@ -6,6 +6,7 @@ namespace cgc::command {
 
 int compile_command(const Options& options);
 int explain_command(const Options& options);
+int init_command(const Options& options);
 int run_command(const Options& options);
 int check_command(const Options& options);
 int profile_command(const Options& options);

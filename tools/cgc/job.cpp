@@ -9,6 +9,7 @@
 #include <filesystem>
 
 #include "compiler/gpus.hpp"
+#include "compiler/signature/function_graph.hpp"
 #include "runtime/gpu/target.hpp"
 #include "runtime/jit/cache.hpp"
 #include "runtime/libraries/catalogue.hpp"
@@ -113,8 +114,11 @@ Job::Job(const Options& options) : options_(options), request_(options.request),
         return;
     }
     const Progress progress("reading " + request_.path);
+    // A function may take only certain sizes, and have no signature without them.
+    format::Request described = request_;
+    described.values = options.values;
     const std::vector<DeclaredParameter> signature =
-        loaded_ ? signature_of(loaded_->image()) : cache::declared_parameters(request_);
+        loaded_ ? signature_of(loaded_->image()) : cache::declared_parameters(described);
     sort_values(signature);
     infer_sizes(signature);
 }
@@ -141,7 +145,10 @@ void Job::sort_values(const std::vector<DeclaredParameter>& signature) {
         } else if (parameter->kind == ParameterKind::out) {
             output_files_[name] = value;
         } else {
-            input_files_.emplace(name, arrays::ArrayFile(name, value, parameter->type));
+            arrays::ArrayFile file(name, value, parameter->type);
+            // A function's pointer doesn't say what its rows are.
+            if (cgc::signature::names_cuda_file(request_) && parameter->extents.size() == 1) file.flatten();
+            input_files_.emplace(name, std::move(file));
         }
     }
 }

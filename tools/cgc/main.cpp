@@ -11,9 +11,9 @@ namespace {
 using namespace cgc::command;
 
 const std::vector<Command> commands = {
-    {"compile", "Compile a .cg file to a CUDA graph; the default", takes_level | takes_output | takes_emit | takes_json,
-     compile_command},
-    {"run", "Run a .cg or .cgb file",
+    {"compile", "Compile a .cg file, or a function of a .cu file, to a CUDA graph; the default",
+     takes_level | takes_output | takes_emit | takes_json, compile_command},
+    {"run", "Run a .cg or .cgb file, or a function of a .cu file",
      takes_level | takes_output | takes_device | takes_launches | takes_stepwise | takes_json, run_command},
     // At -O1 the kernels run as they were written, and every temporary is in memory.
     {"check", "Run on the CPU, reporting races, bad accesses and uninitialised reads",
@@ -26,6 +26,8 @@ const std::vector<Command> commands = {
      takes_device | takes_launches | takes_tolerance | takes_json, bench_command},
     {"tune", "Time candidate plans on the GPU, and write a schedule for the quickest",
      takes_output | takes_device | takes_data | takes_tolerance | takes_json | takes_seconds, tune_command},
+    {"init", "List the functions of a .cu file that launch kernels, and write a .cg file for one", takes_output,
+     init_command},
 };
 
 int report(std::string_view message, cgc::Error::Kind kind) {

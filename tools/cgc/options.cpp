@@ -7,6 +7,10 @@
 #include <algorithm>
 #include <cgc/error.hpp>
 #include <charconv>
+#include <sstream>
+
+#include "compiler/signature/function_graph.hpp"
+#include "tools/cgc/arrays/files.hpp"
 
 namespace cgc::command {
 namespace {
@@ -19,6 +23,26 @@ void double_the_dash(std::string& argument) {
     for (const char* option : {"-MF", "-lineinfo", "-arch", "-fmad", "-use_fast_math"}) {
         if (name == option) argument.insert(0, "-");
     }
+}
+
+/// Puts the lines of each options file in its place, so that the order of options is kept.
+std::vector<std::string> with_options_files(const std::vector<std::string>& given) {
+    const std::string option = "--options-file";
+    std::vector<std::string> arguments;
+    for (size_t i = 0; i < given.size(); ++i) {
+        const bool is_joined = given[i].starts_with(option + "=");
+        if (!is_joined && (given[i] != option || i + 1 == given.size())) {
+            arguments.push_back(given[i]);
+            continue;
+        }
+        std::istringstream lines(arrays::read_file(is_joined ? given[i].substr(option.size() + 1) : given[++i]));
+        for (std::string line; std::getline(lines, line);) {
+            if (line.ends_with('\r')) line.pop_back();
+            if (line.starts_with(option)) bad_usage("an options file can't name another");
+            if (!line.empty()) arguments.push_back(line);
+        }
+    }
+    return arguments;
 }
 
 void add_compiler_options(CLI::App& app, Options& options) {
@@ -36,7 +60,11 @@ void add_compiler_options(CLI::App& app, Options& options) {
     compiling(app.add_option("-I", request.include_directories, "Search a folder for imports and includes"))
         ->type_name("DIR");
     compiling(app.add_option("-D", request.definitions, "Define a macro"))->type_name("NAME[=VALUE]");
+    compiling(app.add_option("--options-file", "Read more arguments from a file, one on each line"))->type_name("FILE");
     compiling(app.add_option("--graph", request.graph, "The graph to compile, where there are several"))
+        ->type_name("NAME");
+    compiling(app.add_option("--function", request.graph, "The host function to compile, of a .cu file"))
+        ->excludes("--graph")
         ->type_name("NAME");
     compiling(
         app.add_option("--arch", request.architectures,
@@ -189,6 +217,7 @@ std::optional<Options> parse_options(std::vector<std::string> arguments, const s
     add_compiler_options(app, options);
     if (!(options.command->takes & takes_seconds)) add_schedule_options(app, options);
 
+    arguments = with_options_files(arguments);
     std::ranges::for_each(arguments, double_the_dash);
     std::ranges::reverse(arguments);
     try {
@@ -200,6 +229,9 @@ std::optional<Options> parse_options(std::vector<std::string> arguments, const s
         bad_usage(fmt::format("{}; see {} --help", error.what(), name));
     }
     sort_words(words, options);
+    if (app.count("--function") != 0 && !signature::names_cuda_file(options.request))
+        bad_usage(fmt::format("--function needs a CUDA source file, not '{}'; a .cg file takes --graph",
+                              options.request.path));
     if ((options.command->takes & takes_level) && app.count("-O") == 0 && options.is_steered())
         options.request.level = 2;
 

@@ -377,4 +377,6 @@ const ArrayHint& HostUnit::hint(const llvm::Instruction& call) {
 
 const std::vector<std::string>& HostUnit::included_files() const { return state_->session.user_files(); }
 
+Session& HostUnit::session() { return state_->session; }
+
 }  // namespace cgc::kernels

@@ -13,6 +13,7 @@ class Instruction;
 namespace cgc::kernels {
 
 class HostUnit;
+class Session;
 
 /// A function or a variable with a fixed address. Each has one of these, however many modules of IR name it.
 struct Symbol {
@@ -78,6 +79,7 @@ public:
 
     /// Every file read so far, except the toolkit's and the system's.
     const std::vector<std::string>& included_files() const;
+    Session& session();
 
 private:
     struct State;

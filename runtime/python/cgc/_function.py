@@ -28,6 +28,7 @@ class RunOptions(TypedDict, total=False):
 class Options(RunOptions, total=False):
     values: Mapping[str, Any]
     graph: str
+    function: str
     include_directories: StrPath | Iterable[StrPath]
     definitions: str | Iterable[str] | Mapping[str, Any]
     architectures: str | int | Iterable[str | int]
@@ -202,7 +203,7 @@ def read(path: str, text: str | None, first_line: int, options: Options) -> Func
     if isinstance(definitions, Mapping):
         definitions = [name if value is None else f"{name}={spelling(value)}" for name, value in definitions.items()]
     request = {
-        "graph": options.get("graph", ""),
+        "graph": options.get("function") or options.get("graph", ""),
         "include_directories": [os.path.abspath(folder) for folder in listed(options.get("include_directories", ()))],
         "definitions": listed(definitions),
         "architectures": [str(name) for name in listed(options.get("architectures", ()))],
@@ -215,12 +216,15 @@ def read(path: str, text: str | None, first_line: int, options: Options) -> Func
         "checked": bool(options.get("check")),
     }
     # Absolute, since later sizes are compiled later, perhaps from another folder.
-    source = Source(os.path.abspath(path), text, first_line, request, tuning_of(options))
-    return function_of(with_values(source, options.get("values", {})), options)
+    values = options.get("values", {})
+    # A host function may take only certain sizes, and have no signature without them.
+    source = Source(os.path.abspath(path), text, first_line, request, tuning_of(options), dict(values))
+    source.values = {}
+    return function_of(with_values(source, values), options)
 
 
 def jit(path: StrPath, **options: Unpack[Options]) -> Function:
-    """The graph of a .cg file. Raises CompileError if its declarations don't compile."""
+    """The graph of a .cg file, or of a CUDA file's `function`. Raises CompileError if its declarations don't compile."""
     if os.fspath(path).lower().endswith(".cgb"):
         return load(path, **options)  # type: ignore[misc]
     return read(os.fspath(path), None, 1, options)

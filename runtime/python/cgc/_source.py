@@ -39,7 +39,7 @@ def outline(parameters: list[_core.Parameter]) -> list[tuple[Any, ...]]:
 
 @dataclass
 class Source:
-    """A .cg file, or its text."""
+    """A .cg file or its text, or a CUDA file."""
 
     path: str
     text: str | None

@@ -101,6 +101,10 @@ std::optional<Shape> ArrayFile::shape(const std::vector<std::optional<int64_t>>&
     return shape;
 }
 
+void ArrayFile::flatten() {
+    if (npy_) npy_->shape = {element_count(npy_->shape)};
+}
+
 Array ArrayFile::take(const Shape& shape) && {
     if (npy_) {
         const bool single = shape.empty() && element_count(npy_->shape) == 1;

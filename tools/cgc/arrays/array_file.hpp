@@ -18,6 +18,9 @@ public:
     /// gives one only where a single extent is unknown.
     std::optional<Shape> shape(const std::vector<std::optional<int64_t>>& known) const;
 
+    /// Makes a .npy file of any shape one row.
+    void flatten();
+
     /// The contents, which must have this shape.
     Array take(const Shape& shape) &&;
 
