@@ -20,6 +20,18 @@ void append(Bytes& to, const Bytes& bytes, uint64_t offset) {
     for (const Piece& piece : bytes) to.push_back({offset + piece.offset, piece.value});
 }
 
+/// Pointers to an object that has moved to the device still hold its old address. This gives the new one.
+Expr after_move(ir::ExprPool& exprs, const AddressSpace& space, const Memory& memory, Expr pointer) {
+    if (!space.points_into(memory, pointer)) return pointer;
+    if (const std::optional<std::array<Expr, 3>> choice = space.split_choice(pointer)) {
+        const Expr if_true = after_move(exprs, space, memory, (*choice)[1]);
+        return exprs.select((*choice)[0], if_true, after_move(exprs, space, memory, (*choice)[2]));
+    }
+    const std::optional<HostAddress> address = space.split(pointer);
+    const Object* object = address ? space.find(memory, address->object) : nullptr;
+    return object && object->home ? exprs.offset(*object->home, address->offset) : pointer;
+}
+
 std::optional<ScalarType> find_scalar_type(const llvm::Type& type) {
     if (type.isPointerTy()) return ScalarType::u64;
     if (type.isFloatTy()) return ScalarType::f32;
@@ -130,6 +142,8 @@ Expr Evaluator::arithmetic(const llvm::BinaryOperator& instruction) {
     if (op == Op::math) return exprs_.math(*find_math("fmod"), {left, right});
 
     if (op == Op::subtract && !instruction.getType()->isFloatingPointTy()) {
+        left = after_move(exprs_, space_, memory, left);
+        right = after_move(exprs_, space_, memory, right);
         const std::optional<ir::BufferOffset> a = exprs_.split(left), b = exprs_.split(right);
         if (a && b && a->buffer == b->buffer) return exprs_.binary(op, a->offset, b->offset);
     }
@@ -169,6 +183,8 @@ Expr Evaluator::compare(const llvm::CmpInst& instruction) {
         }
         return is_unordered ? exprs_.logical_not(holds) : holds;
     }
+    left = after_move(exprs_, space_, memory, left);
+    right = after_move(exprs_, space_, memory, right);
     CmpInst::Predicate predicate = instruction.getPredicate();
     const bool is_signed = instruction.isEquality()
                                ? format::is_signed(exprs_.type(exprs_.as_integer(left) ? right : left))

@@ -38,7 +38,8 @@ const kernels::ArrayHint& Evaluator::hint() {
 Expr Evaluator::allocate_on_device(Expr bytes, const kernels::ArrayHint& hint) {
     space_.check_known(bytes);
     builder_.need(bytes, Known::launch, where(), "the size of an allocation");
-    bytes = exprs_.convert(bytes, ScalarType::i64);
+    // Signed, so that `(n - 2) * sizeof(float)` has a bound.
+    bytes = count_of(bytes, ScalarType::u8);
     const std::string name = hint.name.empty() ? "allocation" : hint.name;
     builder_.require(exprs_.binary(Op::less_equal, exprs_.integer(0), bytes), where(),
                      [] { return "this size is negative"; });
