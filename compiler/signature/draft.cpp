@@ -149,7 +149,7 @@ private:
         std::span<const format::Scalar> defaults;
         if (parameter.default_value && parameter.default_value->type->spelling == passed->spelling)
             defaults = parameter.default_value->leaves;
-        const std::optional<std::string> text = value(passed, name, where, defaults);
+        std::optional<std::string> text = value(passed, name, where, defaults);
         if (!text || !text->starts_with('{')) return text;
         return (points_to_settings ? "&" : "") + local(*passed, name, *text);
     }

@@ -49,7 +49,7 @@ std::optional<Polynomial> interpolate(const Samples& samples, const Sizes& point
         const std::optional<Polynomial> rest = interpolate(samples, with(point, axis.size, value), axes.subspan(1));
         if (!rest) return std::nullopt;
         const std::vector<Real> basis = lagrange_basis(axis.values, value);
-        for (auto [powers, coefficient] : *rest) {
+        for (const auto& [powers, coefficient] : *rest) {
             std::vector<int> raised = powers;
             for (const Real factor : basis) {
                 sum[raised] += coefficient * factor;
@@ -174,7 +174,9 @@ std::vector<Formula> fit(const Samples& samples, const Sizes& base, const std::v
     size_t count = 1;
     for (const size_t size : varied) {
         std::optional<Axis> axis = find_axis(samples, base, size);
-        if (!axis || (count *= axis->values.size()) > most_samples) return {};
+        if (!axis) return {};
+        count *= axis->values.size();
+        if (count > most_samples) return {};
         if (axis->values.size() > 1) axes.push_back(std::move(*axis));
     }
     const std::optional<Polynomial> polynomial = interpolate(samples, base, axes);

@@ -140,6 +140,7 @@ HostFunction describe(const Session& session, const FunctionDecl& declared) {
     llvm::raw_string_ostream stream(result.name);
     function.getNameForDiagnostic(stream, naming_policy(session), true);
     std::vector<std::string> written;
+    written.reserve(result.parameters.size());
     for (const HostParameter& parameter : result.parameters)
         written.push_back(parameter.name.empty() || parameter.written_type.ends_with('*') ||
                                   parameter.written_type.ends_with('&')
