@@ -224,7 +224,7 @@ def read(path: str, text: str | None, first_line: int, options: Options) -> Func
 
 
 def jit(path: StrPath, **options: Unpack[Options]) -> Function:
-    """The graph of a .cg file, or of a CUDA file's `function`. Raises CompileError if its declarations don't compile."""
+    """The graph of a .cg file or a CUDA file's `function`. Raises CompileError if its declarations don't compile."""
     if os.fspath(path).lower().endswith(".cgb"):
         return load(path, **options)  # type: ignore[misc]
     return read(os.fspath(path), None, 1, options)
