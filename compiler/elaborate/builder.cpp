@@ -289,7 +289,7 @@ Expr Builder::implied_at_launch(Expr condition, bool outcome) {
 
 bool Builder::require(Expr condition, SourceRange range, const std::function<std::string()>& message) {
     if (condition == always || unevaluated) return false;
-    if (condition == never) reject(range, message());
+    if (condition == never) throw Fault{{{{range, message()}}}};
     const Expr guarded = exprs.select(position.path, implied_at_launch(condition), always);
     if (guarded == always) return false;
     if (const auto [entry, is_new] = required_.emplace(guarded, range.begin); is_new) {

@@ -52,6 +52,9 @@ struct Retry {
     const LoopPlan* loop = nullptr;
 };
 
+/// A rejection of what is sure to go wrong if it runs, though it may never run.
+struct Fault : Rejection {};
+
 /// Thrown past one of the language's limits.
 struct LimitReached {
     Diagnostic diagnostic;

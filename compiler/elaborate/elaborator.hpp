@@ -65,6 +65,24 @@ private:
         std::vector<Expr> host_states_at_returns;
     };
 
+    /// Makes a frame the current one until the end of the scope. The host's memory goes there and back.
+    class InFrame {
+    public:
+        InFrame(Elaborator& owner, Frame& frame)
+            : outer_(*owner.frame_),
+              frame_(frame),
+              inside_(owner.frame_, &frame),
+              in_file_(owner.expansion_, std::nullopt) {
+            frame.variables.host_state() = outer_.variables.host_state();
+        }
+        ~InFrame() { outer_.variables.host_state() = frame_.variables.host_state(); }
+
+    private:
+        Frame &outer_, &frame_;
+        ScopedValue<Frame*> inside_;
+        ScopedValue<std::optional<SourceRange>> in_file_;
+    };
+
     Module& module() const override { return *frame_->callable.module; }
     Variables& variables() const { return frame_->variables; }
     SourceRange range(const Node& node) const { return expansion_ ? *expansion_ : module().range(node); }
@@ -256,7 +274,7 @@ private:
     // host_calls.cpp
     struct HostCall;
     /// Whether an expression is, or changes, a part of a host object or of a mutable global; or calls a member.
-    bool is_host_expression(const Node& node, bool is_dereferenced = false);
+    bool is_host_expression(const Node& node, bool is_dereferenced = false, bool needs_place = false);
     /// C++ for a node. What only a graph can evaluate is evaluated now, and passed.
     std::string host_text(const Node& node, HostCall& call);
     std::string host_text(Nodes arguments, HostCall& call);
@@ -267,7 +285,7 @@ private:
     /// Lends the evaluator the current state of the host's memory.
     void with_host(const std::function<void(host::Evaluator&)>& action);
     const host::Memory& host_memory() const { return host_space_.states[variables().host_state().id]; }
-    void host_statement(const Node& node);
+    void host_statement(const Node& node, const std::string& preamble = "");
     Value host_value(const Node& node);
     Value host_call(const std::string& callee, Nodes arguments, SourceRange where);
     Value take_result(HostCall& call, const std::string& expression, const void* site, SourceRange where);
@@ -311,6 +329,8 @@ bool is_literal_name(std::string_view name);
 int64_t most_shared_bytes(uint32_t architecture);
 
 /// Whether evaluating an expression may assign to something.
+bool assigns(const Node& node);
+/// The same, or call a function that may.
 bool has_effects(const Node& node);
 
 }  // namespace cgc::elaborate

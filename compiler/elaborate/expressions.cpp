@@ -18,7 +18,12 @@ bool is_step(const Node& node) {
 
 }  // namespace
 
+bool assigns(const Node& node) {
+    return node.kind == Kind::assignment || is_step(node) || std::ranges::any_of(node.children, assigns);
+}
+
 bool has_effects(const Node& node) {
+    if (node.kind == Kind::call && !is_function(syntax::Call(node).callee.text)) return true;
     return node.kind == Kind::assignment || is_step(node) || std::ranges::any_of(node.children, has_effects);
 }
 
@@ -160,6 +165,7 @@ Value Elaborator::binary(const syntax::Binary& node) {
             result = {type_of(ScalarType::boolean),
                       {op == "&&" ? exprs_.logical_and(left, right) : exprs_.logical_or(left, right)}};
         } else {
+            if (has_effects(operation.right)) builder_.stabilise(result.leaves);
             result = apply_binary(builder_, op, result, evaluate(operation.right), range(operation.op));
         }
         if (exprs_.device_size(result.expr()) > longest_chain) builder_.stabilise(result.leaves);

@@ -265,7 +265,7 @@ Value Elaborator::initial_value(const Parameter& parameter, const TypeRef& type)
         std::optional<Value> value = plain_number(exprs_, text, *type);
         if (!value) {
             const syntax::Parsed parsed = syntax::parse(text, syntax::Goal::expression);
-            if (!parsed.errors.empty() || has_effects(parsed.tree)) reject(range(name), "it is not a number");
+            if (!parsed.errors.empty() || assigns(parsed.tree)) reject(range(name), "it is not a number");
             check_typed_value(parsed.tree, *type, text.find('.') != std::string::npos, range(name));
             value = parsed.tree.kind == Kind::braces ? initialise(parsed.tree, type, Conversion::checked)
                                                      : evaluate(parsed.tree);
@@ -359,26 +359,26 @@ void Elaborator::call_graph(const syntax::Call& call, Callable callee) {
     for (const uint32_t i : binding_order(parameters)) {
         // A default means what it does where it is written.
         const bool is_passed = i < call.arguments.size();
-        const ScopedValue scope(frame_, is_passed ? frame_ : &frame);
-        const ScopedValue in_file(expansion_, is_passed ? expansion_ : std::nullopt);
+        std::optional<InFrame> inside;
+        if (!is_passed) inside.emplace(*this, frame);
         arguments[i] = bind(parameters[i], is_passed ? call.arguments[i] : *parameters[i].value, frame, bytes[i]);
     }
     if (callee.is_extern()) return call_extern(call, frame, arguments, std::move(bytes));
 
     frame.variables.inputs = inputs_of(builder_, variables(), parameters, arguments);
-    Expr& host_state = variables().host_state();
-    frame.variables.host_state() = host_state;
-    const ScopedValue inside(frame_, &frame);
-    const ScopedValue in_file(expansion_, std::nullopt);
+    const InFrame inside(*this, frame);
     std::vector<Expr>& states = frame.host_states_at_returns;
     if (run_body().falls_through != builder_.never) states.push_back(variables().host_state());
-    if (std::ranges::count(states, states.back()) != std::ssize(states) || states.back() == unset) {
+    const auto is_as_first = [&](Expr state) {
+        return state != unset && host_space_.states[state.id] == host_space_.states[states[0].id];
+    };
+    if (!std::ranges::all_of(states, is_as_first)) {
         reject(frame.call,
                fmt::format("'{}' changes host objects or globals, and also has a 'return' that isn't decided at "
                            "compile time; use 'if' instead",
                            call.callee.text));
     }
-    host_state = states.back();
+    variables().host_state() = states.back();
 }
 
 Value Elaborator::array_argument(const Node& argument, const Parameter& parameter, const TypeRef& type) {
@@ -406,14 +406,14 @@ Value Elaborator::array_argument(const Node& argument, const Parameter& paramete
         reject(where, fmt::format("'{}' is written, so it needs a variable or an element of type '{}'",
                                   parameter.name.text, type->spelling));
     }
+    pointer = for_device(std::move(pointer));
     if (!only_reads && is_pointer(*pointer.type)) variables().check_writable(pointer, where);
     return convert(builder_, pointer, pointer_type, where);
 }
 
 Value Elaborator::bind(const Parameter& parameter, const Node& argument, Frame& callee, Expr& bytes) {
     const auto in_callee = [&](const auto& action) {
-        const ScopedValue inside(frame_, &callee);
-        const ScopedValue in_file(expansion_, std::nullopt);
+        const InFrame inside(*this, callee);
         return action();
     };
     const Node& name = parameter.name;
@@ -467,8 +467,7 @@ void Elaborator::call_extern(const syntax::Call& call, Frame& callee, const std:
         const bool is_on_host = is_memory(parameters[i]) && (declaration.host || parameters[i].is_host);
         if (is_on_host && builder_.may_be_on_device(arguments[i].expr()))
             reject(ranges[i], fmt::format("'{}' needs a 'host' array here; 'copy' the data to one", declaration.name));
-        const ScopedValue inside(frame_, &callee);
-        const ScopedValue in_file(expansion_, std::nullopt);
+        const InFrame inside(*this, callee);
         declaration.parameters.push_back(describe(parameters[i]));
         declaration.parameters.back().host = is_on_host;
         if (!is_memory(parameters[i]) && !is_scalar(*arguments[i].type))

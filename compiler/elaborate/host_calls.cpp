@@ -43,6 +43,34 @@ host::Bytes bytes_of(const Type& type, const Expr* values) {
     return bytes;
 }
 
+/// Of an array that C++ has a type for, and that decays to a pointer to its elements.
+std::optional<int64_t> fixed_length(const ir::ExprPool& exprs, const Shape& shape) {
+    const std::optional<int64_t> length =
+        shape.length && shape.row.empty() ? exprs.as_integer(*shape.length) : std::nullopt;
+    return length > 0 ? length : std::nullopt;
+}
+
+/// Host code sees any other array as a pointer to its elements, and so mustn't measure it or step through its rows.
+bool needs_extents(const Variable& array, std::string_view text) {
+    const std::vector<syntax::Token> tokens = syntax::tokenize(text);
+    const auto is = [&](size_t at, std::string_view word) {
+        return at < tokens.size() && tokens[at].text(text) == word;
+    };
+    for (size_t at = 0; at < tokens.size(); ++at) {
+        if (!is(at, array.name->text) || is(at - 1, ".") || is(at - 1, "->")) continue;
+        size_t before = at - 1, after = at + 1;
+        for (; is(before, "(") && is(after, ")") &&
+               !(before > 0 && tokens[before - 1].kind == syntax::Token::Kind::word && !is(before - 1, "sizeof"));
+             --before)
+            ++after;
+        if (is(before, "sizeof") && !is(after, "[")) return true;
+        if (!array.shape.row.empty() &&
+            (is(after, "[") || is(after, "+") || is(after, "-") || is(before, "+") || is(before, "*")))
+            return true;
+    }
+    return false;
+}
+
 std::string reference(const std::string& type, bool is_const, std::string_view name) {
     return fmt::format("cgc_type<{} >{}& {}", type, is_const ? " const" : "", name);
 }
@@ -61,6 +89,7 @@ struct Elaborator::HostCall {
 
     std::vector<Binding> bindings;
     std::string constants;
+    const Node* sequence = nullptr;  ///< The outermost `?:`, `&&`, `||` or comma round the node at hand.
 
     /// Returns its name.
     std::string pass(Value value, const Node& node) {
@@ -70,15 +99,15 @@ struct Elaborator::HostCall {
     }
 };
 
-bool Elaborator::is_host_expression(const Node& node, bool is_dereferenced) {
+bool Elaborator::is_host_expression(const Node& node, bool is_dereferenced, bool needs_place) {
     if (node.kind == Kind::call) {
         const Node& callee = syntax::Call(node).callee;
         if (callee.kind != Kind::name || variables().find(callee.text)) return true;
-        // What a function returns may be a reference, or an object that only the host can hold.
-        return is_dereferenced && module().unit->declares(std::string(callee.text));
+        // A function may return a reference, or a pointer to host memory.
+        return (is_dereferenced || needs_place) && module().unit->declares(std::string(callee.text));
     }
     if (const Node* whole = whole_of(node, is_dereferenced))
-        return is_host_expression(*whole, is_dereferenced || (whole->kind == Kind::call && node.kind != Kind::prefix));
+        return is_host_expression(*whole, is_dereferenced, needs_place || node.kind != Kind::member);
     if (node.kind != Kind::name) return false;
     if (const Variable* variable = variables().find(node.text)) {
         if (variable->is_host_object || !is_dereferenced || !host_) return variable->is_host_object;
@@ -94,18 +123,19 @@ bool Elaborator::is_host_expression(const Node& node, bool is_dereferenced) {
 }
 
 std::string Elaborator::host_text(const Node& node, HostCall& call) {
-    const auto is_graphs_own = [&](const Node& part) {
-        if (part.kind != Kind::call) return part.kind == Kind::reduce;
-        const std::string name(syntax::Call(part).callee.text);
-        return (name == "ceil_div" || name.starts_with("make_texture")) && !module().unit->declares(name) &&
-               module().macro(name) == kernels::Unit::Macro::none;
-    };
+    const std::string callee(node.kind == Kind::call ? syntax::Call(node).callee.text : "");
+    const bool is_built_in = (callee == "ceil_div" || callee.starts_with("make_texture")) &&
+                             !module().unit->declares(callee) && module().macro(callee) == kernels::Unit::Macro::none;
+    if (is_built_in && callee == "ceil_div") return "cgc_ceil_div" + host_text(syntax::Call(node).arguments, call);
+    const bool is_graphs_own = is_built_in || node.kind == Kind::reduce;
     // C++ would see only a pointer, without its extents.
     const Node* array = node.kind == Kind::measure ? &syntax::Measure(node).operand : &node;
     while (array->kind == Kind::subscript) array = &syntax::Subscript(*array).array;
     const Variable* variable = array != &node ? variables().find(array->text) : nullptr;
     const bool has_rows = variable && (!variable->shape.row.empty() || !variable->members.empty());
-    if (is_graphs_own(node) || (node.kind == Kind::measure && variable && (has_rows || variable->shape.length)))
+    if ((is_graphs_own || has_rows) && call.sequence && has_effects(*call.sequence))
+        reject(range(node), "a graph evaluates this before the host code round it, so give it a statement of its own");
+    if (is_graphs_own || (node.kind == Kind::measure && variable && (has_rows || variable->shape.length)))
         return call.pass(evaluate(node), node);
     if (has_rows) {
         const Place part = place(node, true);
@@ -114,6 +144,9 @@ std::string Elaborator::host_text(const Node& node, HostCall& call) {
     }
     if (node.kind == Kind::name || node.kind == Kind::type) return substitute(node);
 
+    const std::string_view op = node.kind == Kind::binary ? syntax::Binary(node).operations().front().op.text : "";
+    const bool is_ordered = node.kind == Kind::conditional || op == "&&" || op == "||" || op == ",";
+    const ScopedValue sequence(call.sequence, is_ordered && !call.sequence ? &node : call.sequence);
     std::string text;
     const char* copied = node.text.data();
     for (const Node& child : node.children) {
@@ -140,12 +173,16 @@ void Elaborator::bind_for_host(const Variable& variable, HostCall& call) {
 
     const auto first = cells.begin() + static_cast<ptrdiff_t>(variable.cell) + 1;
     Value value{variable.type, {first, first + static_cast<ptrdiff_t>(variable.leaves)}};
+    if (const std::optional<int64_t> length = fixed_length(exprs_, variable.shape))
+        return call.bindings.push_back(
+            {reference(fmt::format("cgc_type<{} >[{}]", value.type->element->spelling, *length), false, name),
+             value.expr()});
     const std::optional<std::string> constant =
         variable.is_const && is_scalar(*value.type) && value.type->size > 0 && !value.type->spelling.starts_with("__")
             ? spell(exprs_, value)
             : std::nullopt;
     if (constant) {
-        call.constants += fmt::format("constexpr {} {} = {}; ", value.type->spelling, name, *constant);
+        call.constants += fmt::format("static constexpr {} {} = {}; ", value.type->spelling, name, *constant);
     } else {
         call.bindings.push_back({parameter,
                                  {},
@@ -173,6 +210,13 @@ const kernels::HostEntry& Elaborator::compile_for_host(HostCall& call, const std
                    fmt::format(
                        "'{}' is both a variable and a macro, so it can't be passed to host code; rename the variable",
                        variable->name->text));
+        const bool has_extents = variable->shape.length || !variable->shape.row.empty();
+        if (has_extents && !fixed_length(exprs_, variable->shape) && needs_extents(*variable, text))
+            reject(
+                where,
+                fmt::format(
+                    "host code sees '{}' as a pointer to its elements; work out its size or its row outside the call",
+                    variable->name->text));
         bind_for_host(*variable, call);
     }
     std::vector<std::string> parameters;
@@ -220,7 +264,6 @@ Expr Elaborator::run_on_host(HostCall& call, const kernels::HostEntry& entry, co
             for (size_t i = 0; i < leaves.size(); ++i) {
                 const Expr place = exprs_.offset(argument, exprs_.integer(leaves[i].offset));
                 const host::Bytes bytes = host.load(place, size_of(leaves[i].type), leaves[i].type);
-                if (bytes.empty() && binding.value.leaves[i] == unset && !is_record(*binding.value.type)) continue;
                 host_space_.check_known(variables().cells[*binding.cell + i] =
                                             host::as_scalar(exprs_, bytes, leaves[i].type));
             }
@@ -230,9 +273,9 @@ Expr Elaborator::run_on_host(HostCall& call, const kernels::HostEntry& entry, co
     return result;
 }
 
-void Elaborator::host_statement(const Node& node) {
+void Elaborator::host_statement(const Node& node, const std::string& preamble) {
     HostCall call;
-    const kernels::HostEntry& entry = compile_for_host(call, host_text(node, call), range(node));
+    const kernels::HostEntry& entry = compile_for_host(call, preamble + host_text(node, call), range(node));
     if (!builder_.unevaluated) run_on_host(call, entry, node.text.data());
 }
 
@@ -286,7 +329,9 @@ bool Elaborator::declare_on_host(const syntax::VariableStatement& statement, con
     const kernels::HostEntry* entry = nullptr;
     try {
         std::string initialiser = value ? host_text(*value, call) : "";
-        if (value && value->kind != Kind::list && value->kind != Kind::braces) initialiser = "(" + initialiser + ")";
+        // After `=`, an explicit constructor doesn't count.
+        if (value && value->kind != Kind::list && value->kind != Kind::braces)
+            initialiser = fmt::format("([&]() -> {} {{ return {}; }}())", type, initialiser);
         entry =
             &compile_for_host(call, fmt::format("::new (cgc_result) {}{}", type, initialiser), range(declarator.whole));
     } catch (const Rejection&) {

@@ -100,8 +100,7 @@ void Elaborator::declare_list_parameter(const Parameter& list, uint32_t first, u
 
 Value Elaborator::bind_list(const Parameter& list, const Node& argument, Frame& callee, const TypeRef& element) {
     const auto in_callee = [&](const auto& action) {
-        const ScopedValue inside(frame_, &callee);
-        const ScopedValue in_file(expansion_, std::nullopt);
+        const InFrame inside(*this, callee);
         return action();
     };
     const SourceRange where = range(argument);
@@ -123,7 +122,7 @@ Value Elaborator::bind_list(const Parameter& list, const Node& argument, Frame& 
             is_written_out ? evaluate(argument.children[i])
                            : variables().read(variables().element(whole, exprs_.integer(static_cast<int64_t>(i))), own);
         if (list.keyword != "in" && is_pointer(*pointer.type)) variables().check_writable(pointer, own);
-        pointer = convert(builder_, pointer, pointer_type, own);
+        pointer = for_device(convert(builder_, pointer, pointer_type, own));
         builder_.stabilise(pointer.leaves);
         const Extents size = in_callee([&] { return member_extents(list, i, *element); });
         if (!exprs_.as_integer(pointer.expr())) {

@@ -152,6 +152,7 @@ Value Elaborator::fold(const std::string& expression, SourceRange where) {
 
 Value Elaborator::fold_call(const std::string& callee, Nodes arguments, SourceRange where, bool may_unroll) {
     std::vector<std::string> texts;
+    std::string copies, checks;
     for (const Node& argument : arguments) {
         Value value = evaluate(argument);
         if (known(exprs_, value) != Known::compile_time && !may_unroll && !builder_.unevaluated) throw Rejection{};
@@ -162,9 +163,19 @@ Value Elaborator::fold_call(const std::string& callee, Nodes arguments, SourceRa
         std::optional<std::string> text = spell(exprs_, value);
         if (!text)
             reject(range(argument), fmt::format("a graph can't pass '{}' to '{}'", value.type->spelling, callee));
-        texts.push_back(std::move(*text));
+        texts.push_back(*text);
+        // A variable may be taken by reference. If it is changed there, this is no constant.
+        const Variable* variable = variables().find(argument.text);
+        if (may_unroll || !variable || variable->is_const || !is_scalar(*value.type)) continue;
+        texts.back() = fmt::format("cgc_{}", texts.size());
+        copies += fmt::format("auto {} = {}; ", texts.back(), *text);
+        checks += fmt::format("if ({} != {}) __builtin_unreachable(); ", texts.back(), *text);
     }
-    return fold(fmt::format("{}({})", callee, fmt::join(texts, ", ")), where);
+    const std::string call = fmt::format("{}({})", callee, fmt::join(texts, ", "));
+    return fold(copies.empty()
+                    ? call
+                    : fmt::format("[] {{ {}auto cgc_result = {}; {}return cgc_result; }}()", copies, call, checks),
+                where);
 }
 
 Value Elaborator::call_function(const std::string& callee, Nodes arguments, SourceRange where) {
@@ -276,7 +287,7 @@ void Elaborator::require(const syntax::Call& call) {
 void Elaborator::swap(const syntax::Call& call) {
     check_argument_count(call, 2, 2);
     const Node &left = call.arguments.front(), &right = call.arguments.back();
-    if (is_host_expression(left) || is_host_expression(right)) return host_statement(call.whole);
+    if (is_host_expression(left) || is_host_expression(right)) return host_statement(call.whole, "using std::swap; ");
     std::array<Place, 2> places{place(left), place(right)};
     if (!same_type(*places[0].type, *places[1].type))
         reject(range(call.whole),

@@ -92,6 +92,7 @@ void Variables::spill(const Variable& variable) {
         if (cells[++cell] != unset)
             assign.stores.push_back({exprs.offset(address, exprs.integer(leaf.offset)), cells[cell]});
     }
+    for (const ir::Assign::Store& store : assign.stores) check_storable(store.value, builder_.origin.range);
     if (!assign.stores.empty()) builder_.emit(std::move(assign), "assign");
     cells[variable.cell] = address;
 }
@@ -241,6 +242,11 @@ bool Variables::is_input(Expr pointer) {
     return place && inputs.contains(place->buffer);
 }
 
+void Variables::check_storable(Expr value, SourceRange range) {
+    if (host_space_.points_into(host_space_.states[host_state().id], value))
+        reject(range, "this would keep a pointer to host memory on the device; use an array of the graph");
+}
+
 void Variables::check_writable(const Value& pointer, SourceRange range) {
     const ir::Buffer* buffer = builder_.buffer_of(pointer.expr());
     if (buffer && buffer->read_only && buffer->kind == ir::BufferKind::argument) {
@@ -258,6 +264,7 @@ void Variables::write(const Place& place, Value value, SourceRange range) {
         const Value pointer = address(place, range);
         check_writable(pointer, range);
         check_access(place, pointer, range);
+        for (const Expr leaf : value.leaves) check_storable(leaf, range);
         return builder_.store(pointer.expr(), value, range);
     }
     const Variable& variable = variables_[place.variable];

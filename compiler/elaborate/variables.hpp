@@ -117,6 +117,7 @@ private:
     };
 
     Place part(const Place& whole, TypeRef type, Expr offset, const std::vector<Place::Choice>& choices);
+    void check_storable(Expr value, SourceRange range);
     void spill(const Variable& variable);
     void check_access(const Place& place, const Value& pointer, SourceRange range);
 

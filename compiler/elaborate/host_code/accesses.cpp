@@ -1,6 +1,8 @@
 // Loads and stores. Those of host memory happen at compile time, and those of device memory become scalar work.
 #include <fmt/format.h>
 
+#include <numeric>
+
 #include "compiler/elaborate/host_code/evaluator.hpp"
 
 namespace cgc::elaborate::host {
@@ -8,6 +10,24 @@ namespace {
 
 /// An index that isn't known at compile time is a choice among this many places at most.
 constexpr int64_t most_places = 64;
+
+/// An offset is `first` plus a multiple of `step`.
+struct Stride {
+    int64_t first = 0;
+    int64_t step = 1;
+};
+
+Stride stride_of(const ir::ExprPool& exprs, Expr offset) {
+    const ir::ExprNode node = exprs[offset];
+    const auto [a, b, c] = node.operands;
+    if (const std::optional<int64_t> fixed = exprs.as_integer(offset)) return {*fixed, 0};
+    if (size_of(node.type) < 8) return {0, exprs.known_multiple(offset)};
+    if (node.op == Op::convert && !format::is_floating(exprs.type(a))) return stride_of(exprs, a);
+    if (node.op == Op::multiply && exprs.as_integer(b) > 0) return {0, *exprs.as_integer(b)};
+    if (node.op != Op::add) return {0, exprs.known_multiple(offset)};
+    const Stride left = stride_of(exprs, a), right = stride_of(exprs, b);
+    return {left.first + right.first, std::gcd(left.step, right.step)};
+}
 
 bool is_constant(const ir::ExprPool& exprs, const Bytes& bytes) {
     return std::ranges::all_of(bytes, [&](const Piece& piece) { return exprs.as_constant(piece.value).has_value(); });
@@ -26,12 +46,12 @@ std::vector<uint64_t> Evaluator::offsets_of(const HostAddress& address, uint64_t
     const Object& object = object_at(address.object);
     const ir::Interval possible = exprs_.range(address.offset).intersect({0, ir::Wide{object.size} - size});
     if (possible.empty())
-        reject(where(), fmt::format("this access is out of the bounds of a host object of {} bytes", object.size));
+        fault(fmt::format("this access is out of the bounds of a host object of {} bytes", object.size));
     if (possible.is_point()) return {static_cast<uint64_t>(possible.low)};
 
     space_.check_known(address.offset);
     const auto is_pointer = [&](const Piece& piece) { return space_.points_into(memory, piece.value); };
-    const int64_t step = exprs_.known_multiple(address.offset);
+    const auto [first, step] = stride_of(exprs_, address.offset);
     const bool is_small = (possible.high - possible.low) / step < most_places;
     if (is_small && std::ranges::any_of(object.contents.read(exprs_, possible.low, possible.high - possible.low + size),
                                         is_pointer))
@@ -43,7 +63,8 @@ std::vector<uint64_t> Evaluator::offsets_of(const HostAddress& address, uint64_t
         builder_.require(fits, where(), [] { return "this access is out of the bounds of its host array"; });
     });
     std::vector<uint64_t> offsets;
-    for (ir::Wide at = ir::ceil_div(possible.low, step) * step; is_small && at <= possible.high; at += step)
+    for (ir::Wide at = first + ir::ceil_div(possible.low - first, step) * step; is_small && at <= possible.high;
+         at += step)
         offsets.push_back(at);
     return offsets;
 }
@@ -65,13 +86,8 @@ Expr Evaluator::readable_on_device(Expr pointer) {
 Bytes Evaluator::load(Expr pointer, uint64_t size, ScalarType word) {
     if (!is_on_host(pointer)) return load_from_device(on_device(pointer), size, word);
     const std::optional<HostAddress> address = space_.split(pointer);
-    if (!address) {
-        const auto [condition, if_true, if_false] = *space_.split_choice(pointer);
-        if (exprs_.as_integer(if_true) == 0) return load(if_false, size, word);
-        if (exprs_.as_integer(if_false) == 0) return load(if_true, size, word);
-        const Bytes first = load(if_true, size, word);
-        return choose(condition, first, load(if_false, size, word), size);
-    }
+    if (!address)
+        return on_either_side(*space_.split_choice(pointer), size, [&](Expr side) { return load(side, size, word); });
     const std::vector<uint64_t> offsets = offsets_of(*address, size);
     if (offsets.empty()) return load_from_device(readable_on_device(pointer), size, word);
     // By halves, so that a long table doesn't make a deep expression.
@@ -91,15 +107,11 @@ Bytes Evaluator::load(Expr pointer, uint64_t size, ScalarType word) {
 void Evaluator::store(Expr pointer, uint64_t size, const Bytes& bytes, uint64_t alignment) {
     if (!is_on_host(pointer)) return store_to_device(on_device(pointer), size, bytes, alignment);
     const ScalarType word = unsigned_word(std::min(alignment, size & -size));
-    const auto store_if = [&](Expr condition, Expr place) {
-        if (exprs_.as_integer(place) != 0)
-            store(place, size, choose(condition, bytes, load(place, size, word), size), alignment);
-    };
     const std::optional<HostAddress> address = space_.split(pointer);
     if (!address) {
-        const auto [condition, if_true, if_false] = *space_.split_choice(pointer);
-        store_if(condition, if_true);
-        return store_if(exprs_.logical_not(condition), if_false);
+        on_either_side(*space_.split_choice(pointer), 0,
+                       [&](Expr side) { return store(side, size, bytes, alignment), Bytes(); });
+        return;
     }
     const std::vector<uint64_t> offsets = offsets_of(*address, size);
     if (offsets.empty()) return store_to_device(on_device(pointer), size, bytes, alignment);
@@ -109,8 +121,9 @@ void Evaluator::store(Expr pointer, uint64_t size, const Bytes& bytes, uint64_t 
     }
     for (const uint64_t offset : offsets) {
         const Expr fixed = exprs_.integer(offset);
-        store_if(exprs_.binary(Op::equal, address->offset, fixed),
-                 exprs_.offset(space_.address_of(address->object), fixed));
+        const Expr place = exprs_.offset(space_.address_of(address->object), fixed);
+        const Expr is_there = exprs_.binary(Op::equal, address->offset, fixed);
+        store(place, size, choose(is_there, bytes, load(place, size, word), size), alignment);
     }
 }
 
@@ -125,9 +138,18 @@ Bytes Evaluator::load_from_device(Expr pointer, uint64_t size, ScalarType word) 
     return bytes;
 }
 
-void Evaluator::store_to_device(Expr pointer, uint64_t size, const Bytes& bytes, uint64_t alignment) {
+void Evaluator::store_to_device(Expr pointer, uint64_t size, Bytes bytes, uint64_t alignment) {
     ++device_accesses_;
     space_.check_known(pointer);
+    const std::optional<ir::BufferOffset> place = exprs_.split(pointer);
+    if (place)
+        alignment = std::max<uint64_t>(
+            alignment, std::min(builder_.buffer_of(pointer)->alignment, exprs_.known_multiple(place->offset)));
+    // Host code may load a pointer again from its own memory, and follow it.
+    const bool is_hosts = !place || moved_.contains(place->buffer);
+    for (Piece& piece : bytes)
+        piece.value =
+            is_hosts ? on_device(piece.value) : for_kernel({type_of(exprs_.type(piece.value)), {piece.value}}).expr();
     // Each scalar keeps its type where it is aligned, so that a pointer is still seen to be one.
     Type record{
         .kind = Type::Kind::record, .size = size, .alignment = static_cast<uint32_t>(std::min<uint64_t>(alignment, 8))};
@@ -147,7 +169,7 @@ void Evaluator::store_to_device(Expr pointer, uint64_t size, const Bytes& bytes,
     value.type = std::make_shared<const Type>(std::move(record));
     writer_.check_writable({kernels::pointer_to(value.type), {pointer}});
     builder_.require_if_reached([&] { builder_.require_room(pointer, exprs_.integer(size), where(), "this access"); });
-    builder_.store(pointer, for_kernel(std::move(value)), where());
+    builder_.store(pointer, value, where());
 }
 
 Value Evaluator::load(Expr pointer, const TypeRef& type) {
@@ -169,7 +191,8 @@ Value Evaluator::for_kernel(Value value) {
             const Object* object = address ? space_.find(memory, address->object) : nullptr;
             return object && object->kind == Object::Kind::pinned;
         };
-        if (is_pointer(*value.type) || std::ranges::any_of(exprs_.find(leaf, Op::constant), is_shared))
+        if (is_pointer(is_array(*value.type) ? *value.type->element : *value.type) ||
+            std::ranges::any_of(exprs_.find(leaf, Op::constant), is_shared))
             leaf = on_device(leaf);
     }
     return value;

@@ -4,6 +4,10 @@
 #include <llvm/Analysis/ConstantFolding.h>
 #include <llvm/IR/Constants.h>
 #include <llvm/IR/Intrinsics.h>
+#include <llvm/IR/Module.h>
+
+#include <cmath>
+#include <cstring>
 
 #include "compiler/elaborate/host_code/evaluator.hpp"
 #include "compiler/elaborate/operators.hpp"
@@ -40,10 +44,17 @@ void Evaluator::warn(SourceRange range, std::string message) {
 
 void Evaluator::run(kernels::HostUnit& unit, const llvm::Function& entry, const std::vector<Expr>& arguments,
                     Site site) {
+    start_program(unit);
     Arguments values;
     for (const Expr argument : arguments) values.push_back({{0, argument}});
     const Memory before = memory;
-    if (!call(unit, entry, std::move(values), site)) {
+    bool returns = false;
+    try {
+        returns = call(unit, entry, std::move(values), site).has_value();
+    } catch (const Fault& fault) {
+        stop_ = fault.diagnostics.front();
+    }
+    if (!returns) {
         memory = before;
         refuse(builder_.always);
     }
@@ -73,6 +84,8 @@ std::optional<Bytes> Evaluator::call(kernels::HostUnit& unit, const llvm::Functi
     const ScopedValue stack(next_on_stack_, next_on_stack_);
     const ObjectId first_local = next_on_stack_;
 
+    if (function.isVarArg() && frame.is_users)
+        frame.more_arguments = stack_arguments(llvm::ArrayRef(arguments).drop_front(function.arg_size()));
     arguments.resize(function.arg_size());
     for (const llvm::Argument& parameter : function.args()) {
         Bytes& value = frame.registers[&parameter] = std::move(arguments[parameter.getArgNo()]);
@@ -98,7 +111,7 @@ const kernels::Symbol& Evaluator::function_at(Expr address) {
     const std::optional<HostAddress> place = space_.split(address);
     const Symbol* symbol = place && place->object < symbols_.size() ? symbols_[place->object] : nullptr;
     if (!symbol || (symbol->kind != Symbol::Kind::function && symbol->kind != Symbol::Kind::kernel))
-        reject(where(), "this calls a pointer that is not to a function; was it set?");
+        fault("this calls a pointer that is not to a function; was it set?");
     return *symbol;
 }
 
@@ -106,7 +119,24 @@ std::optional<Bytes> Evaluator::call(const llvm::CallInst& instruction) {
     if (instruction.isInlineAsm()) reject_instruction(instruction);
     if (const llvm::Intrinsic::ID id = instruction.getIntrinsicID()) return intrinsic(instruction, id);
     const auto* direct = llvm::dyn_cast<llvm::Function>(instruction.getCalledOperand());
-    const Symbol& callee = direct ? frame_->unit.symbol(*direct) : function_at(scalar(*instruction.getCalledOperand()));
+    if (!direct) return call_through(instruction, scalar(*instruction.getCalledOperand()));
+    return call(instruction, frame_->unit.symbol(*direct));
+}
+
+Bytes Evaluator::call_through(const llvm::CallInst& instruction, Expr pointer) {
+    frame_->instruction = &instruction;
+    if (const std::optional<std::array<Expr, 3>> choice = space_.split_choice(pointer)) {
+        const uint64_t size = instruction.getType()->isVoidTy()
+                                  ? 0
+                                  : frame_->layout.getTypeStoreSize(instruction.getType()).getFixedValue();
+        return on_either_side(*choice, size, [&](Expr side) { return call_through(instruction, side); });
+    }
+    std::optional<Bytes> result = call(instruction, function_at(pointer));
+    if (!result) throw Fault{{{stop_}}};
+    return std::move(*result);
+}
+
+std::optional<Bytes> Evaluator::call(const llvm::CallInst& instruction, const Symbol& callee) {
     const bool is_users = callee.declaration.file != 0;
     if (!is_users) {
         if (std::optional<Bytes> result = primitive(callee.linker_name, instruction)) return result;
@@ -119,7 +149,14 @@ std::optional<Bytes> Evaluator::call(const llvm::CallInst& instruction) {
         definition = &callee.unit->define(callee);
         if (definition->value) {
             Arguments arguments;
-            for (const llvm::Use& argument : instruction.args()) arguments.push_back(value_of(*argument));
+            for (const llvm::Use& argument : instruction.args()) {
+                const bool is_extra = argument.getOperandNo() >= instruction.getFunctionType()->getNumParams();
+                if (is_extra && is_users &&
+                    (instruction.isByValArgument(argument.getOperandNo()) ||
+                     argument->getType()->getPrimitiveSizeInBits() > 64))
+                    reject(where(), "a graph can pass only numbers and pointers in place of '...'");
+                arguments.push_back(value_of(*argument));
+            }
             std::optional<Bytes> result =
                 call(*callee.unit, llvm::cast<llvm::Function>(*definition->value), std::move(arguments), site());
             if (!result && is_noted && stop_.notes.size() < most_notes) stop_.notes.push_back(note);
@@ -139,7 +176,11 @@ std::optional<Bytes> Evaluator::call(const llvm::CallInst& instruction) {
 std::optional<Expr> Evaluator::math(std::string_view name, const llvm::CallInst& instruction) {
     if (instruction.getType()->isFloatTy() && !instruction.getIntrinsicID() && name.ends_with('f'))
         name.remove_suffix(1);
-    const std::optional<uint32_t> index = instruction.getType()->isFloatingPointTy() ? find_math(name) : std::nullopt;
+    const std::optional<uint32_t> index =
+        instruction.arg_size() > 0 && (instruction.getArgOperand(0)->getType()->isFloatTy() ||
+                                       instruction.getArgOperand(0)->getType()->isDoubleTy())
+            ? find_math(name)
+            : std::nullopt;
     if (!index) return std::nullopt;
     std::vector<Expr> operands;
     for (const llvm::Use& argument : instruction.args()) operands.push_back(scalar(*argument));
@@ -150,14 +191,21 @@ Bytes Evaluator::intrinsic(const llvm::CallInst& instruction, llvm::Intrinsic::I
     namespace ids = llvm::Intrinsic;
     const auto operand = [&](unsigned index) { return scalar(*instruction.getArgOperand(index)); };
     const auto one = [&](Expr value) { return Bytes{{0, stable(value)}}; };
+    if (instruction.arg_size() > 0 && instruction.getArgOperand(0)->getType()->isX86_FP80Ty()) return fold(instruction);
     switch (id) {
-        case ids::memcpy:
+        case ids::memcpy:  // A struct may be assigned to itself.
         case ids::memmove:
-            copy(
+            move(
                 operand(0), operand(1), operand(2),
                 std::min(instruction.getParamAlign(0).valueOrOne(), instruction.getParamAlign(1).valueOrOne()).value());
             return {};
         case ids::memset: fill(operand(0), operand(1), operand(2)); return {};
+        case ids::vastart:
+            if (!frame_->is_users || instruction.getModule()->getTargetTriple().getArch() != llvm::Triple::x86_64)
+                reject_instruction(instruction);
+            return start_arguments(operand(0)), Bytes();
+        case ids::vacopy: return copy(operand(0), operand(1), exprs_.integer(24), 8), Bytes();
+        case ids::vaend:
         case ids::assume:
         case ids::invariant_start:
         case ids::is_constant:
@@ -170,6 +218,13 @@ Bytes Evaluator::intrinsic(const llvm::CallInst& instruction, llvm::Intrinsic::I
         case ids::threadlocal_address: return one(operand(0));
         case ids::minnum: return one(*math("fmin", instruction));
         case ids::maxnum: return one(*math("fmax", instruction));
+        case ids::ctlz:
+        case ids::cttz:
+        case ids::ctpop: return one(count_bits(with_sign(operand(0), false), id));
+        case ids::lrint:
+        case ids::llrint: return one(exprs_.convert(*math("rint", instruction), ScalarType::i64));
+        case ids::lround:
+        case ids::llround: return one(exprs_.convert(*math("round", instruction), ScalarType::i64));
         case ids::abs: {
             const Expr value = with_sign(operand(0), true);
             return one(exprs_.binary(Op::max, value, exprs_.unary(Op::negate, value)));
@@ -199,25 +254,70 @@ Bytes Evaluator::intrinsic(const llvm::CallInst& instruction, llvm::Intrinsic::I
     }
 }
 
-/// LLVM knows the rest, for constants.
-Bytes Evaluator::fold(const llvm::CallInst& instruction) {
-    std::vector<llvm::Constant*> operands;
-    for (const llvm::Use& argument : instruction.args()) {
-        llvm::Type* type = argument->getType();
-        if (!type->isIntegerTy() && !type->isFloatingPointTy()) reject_instruction(instruction);
-        const Expr value = scalar(*argument);
-        builder_.need(value, Known::compile_time, where(), "an argument of this built-in function");
-        const format::Scalar number = *exprs_.as_constant(value);
-        operands.push_back(
-            type->isIntegerTy()
-                ? llvm::ConstantInt::get(type, llvm::APInt(64, number.bits).trunc(type->getIntegerBitWidth()))
-                : llvm::ConstantFP::get(type, number.as_double()));
+/// As sums of comparisons, whose bounds show.
+Expr Evaluator::count_bits(Expr value, llvm::Intrinsic::ID id) {
+    const ScalarType type = exprs_.type(value);
+    Expr count = exprs_.integer(0, type);
+    for (int bit = 0; bit < 8 * size_of(type); ++bit) {
+        const uint64_t one = uint64_t{1} << bit;
+        const Expr mask =
+            exprs_.integer(static_cast<int64_t>(id == llvm::Intrinsic::cttz ? one | (one - 1) : one), type);
+        const Expr is_set = exprs_.convert(exprs_.binary(Op::bit_and, value, mask), ScalarType::boolean);
+        const Expr counts = id == llvm::Intrinsic::ctlz   ? exprs_.binary(Op::less, value, mask)
+                            : id == llvm::Intrinsic::cttz ? exprs_.logical_not(is_set)
+                                                          : is_set;
+        count = stable(exprs_.binary(Op::add, count, exprs_.convert(counts, type)));
     }
-    llvm::Function* callee = instruction.getCalledFunction();
-    const llvm::Constant* result =
-        canConstantFoldCallTo(&instruction, callee) ? ConstantFoldCall(&instruction, callee, operands) : nullptr;
+    return count;
+}
+
+/// LLVM knows the rest, for constants.
+Bytes Evaluator::fold(const llvm::Instruction& instruction) {
+    const auto* called = llvm::dyn_cast<llvm::CallInst>(&instruction);
+    llvm::LLVMContext& context = instruction.getContext();
+    std::vector<llvm::Constant*> operands;
+    for (const llvm::Use& operand : called ? called->args() : instruction.operands()) {
+        llvm::Type* type = operand->getType();
+        if (!type->isIntegerTy() && !type->isFloatingPointTy()) reject_instruction(instruction);
+        std::array<uint64_t, 2> words{};
+        for (const auto& [index, word] : llvm::enumerate(words)) {
+            const Expr part = as_scalar(exprs_, slice(exprs_, value_of(*operand), 8 * index, 8), ScalarType::u64);
+            builder_.need(part, Known::compile_time, where(),
+                          called ? "an argument of this function" : "a 'long double', or an integer of this size,");
+            word = exprs_.as_constant(part)->bits;
+        }
+        const llvm::APInt bits(type->getPrimitiveSizeInBits(), words);
+        operands.push_back(type->isIntegerTy()
+                               ? llvm::cast<llvm::Constant>(llvm::ConstantInt::get(context, bits))
+                               : llvm::ConstantFP::get(context, llvm::APFloat(type->getFltSemantics(), bits)));
+    }
+    if (called && called->getIntrinsicID() == llvm::Intrinsic::log && called->getType()->isX86_FP80Ty()) {
+        // <random> takes this, and LLVM doesn't fold it.
+        long double number = 0;
+        std::memcpy(&number, llvm::cast<llvm::ConstantFP>(operands[0])->getValue().bitcastToAPInt().getRawData(),
+                    sizeof number);
+        return constant(*llvm::ConstantFP::get(called->getType(), fmt::format("{:a}", std::log(number))), frame_->unit,
+                        frame_->layout);
+    }
+    if (called) operands.push_back(called->getCalledFunction());
+    const llvm::Constant* result = ConstantFoldInstOperands(&instruction, operands, frame_->layout);
     if (!result) reject_instruction(instruction);
     return constant(*result, frame_->unit, frame_->layout);
+}
+
+Expr Evaluator::stack_arguments(llvm::ArrayRef<Bytes> arguments) {
+    const Expr area = allocate(Object::Kind::stack, exprs_.integer(8 * arguments.size()), {nullptr, frame_->path});
+    for (const auto& [index, bytes] : llvm::enumerate(arguments))
+        store(exprs_.offset(area, exprs_.integer(8 * index)), 8, bytes, 8);
+    return area;
+}
+
+/// The `va_list` of the x86-64 ABI, with every register used up.
+void Evaluator::start_arguments(Expr list) {
+    const Bytes fields{{0, exprs_.integer(48, ScalarType::u32)},
+                       {4, exprs_.integer(176, ScalarType::u32)},
+                       {8, frame_->more_arguments}};
+    store(list, 24, fields, 8);
 }
 
 }  // namespace cgc::elaborate::host

@@ -26,7 +26,7 @@ CarriedMemory::CarriedMemory(Builder& builder, const AddressSpace& space, Changi
             continue;
         }
         Cell cell{place.first, {place.second, scalar.type}, add_slot(scalar.type)};
-        cell.first = contents.read(exprs_, cell.span);
+        cell.first = space.follow_move(entry, contents.read(exprs_, cell.span));
         cell.next = cell.current = exprs_.load(cell.slot, scalar.type);
         if (!space.is_unknown(cell.first)) builder.provenance(cell.slot).sources.push_back(cell.first);
         contents.write(exprs_, place.second, cell.current);
@@ -48,7 +48,12 @@ void CarriedMemory::unroll_or_reject(const std::string& message) const {
 }
 
 void CarriedMemory::check_portable(Expr value) const {
-    if (space_.points_into(entry_, value))
+    for (const auto& [id, object] : next_) {
+        const bool is_kept = object->home && std::ranges::count(exprs_.find(value, Op::address), *object->home) > 0;
+        if (is_kept && !space_.find(entry_, id))
+            unroll_or_reject("a trip allocates memory that it doesn't free; allocate before the loop");
+    }
+    if (space_.points_into(entry_, value) || space_.points_into(next_, value))
         unroll_or_reject("it changes a pointer to host memory; use an index, or a device array");
 }
 
@@ -75,9 +80,10 @@ void CarriedMemory::read_all() {
 
 bool CarriedMemory::learn(const Memory& next) {
     for (const auto& [id, object] : next) {
-        if (!space_.find(entry_, id) && object->kind != Object::Kind::stack)
+        if (!space_.find(entry_, id) && object->kind != Object::Kind::stack && !space_.freed_on_some_path.contains(id))
             unroll_or_reject("a trip allocates memory that it doesn't free; allocate before the loop");
     }
+    next_ = next;
     bool has_learnt = false;
     space_.for_each_difference(top_, next, [&](ObjectId object, Span span, Expr, Expr value) {
         auto& known = changing_.by_place;
@@ -104,7 +110,8 @@ bool CarriedMemory::learn(const Memory& next) {
         }
     });
     for (Cell& cell : cells_) {
-        if (const Object* object = space_.find(next, cell.object)) cell.next = object->contents.read(exprs_, cell.span);
+        if (const Object* object = space_.find(next, cell.object))
+            cell.next = space_.follow_move(next, object->contents.read(exprs_, cell.span));
     }
     return has_learnt;
 }
@@ -116,8 +123,9 @@ bool CarriedMemory::is_made_in_trip(Expr value, size_t first_buffer) const {
 
 Expr CarriedMemory::after_loop(Expr value, Expr condition) {
     if (!is_made_in_trip(value, first_buffer_)) return value;
+    value = space_.follow_move(entry_, value);
     if (space_.is_unknown(value)) return exprs_.convert(exprs_.find(value, Op::condition).front(), exprs_.type(value));
-    check_portable(value);
+    if (space_.points_into(entry_, value)) check_portable(value);
     note_read(value);
     note_read(condition);
     for (Cell& cell : cells_) {
@@ -138,8 +146,7 @@ Memory CarriedMemory::after_loop(const Memory& memory, Expr condition) {
     Memory before = entry_, result = memory;
     for (const auto& [id, object] : memory) {
         if (space_.find(entry_, id)) continue;
-        if (object->home || object->kind == Object::Kind::device_allocation)
-            unroll_or_reject("a trip allocates memory that it doesn't free; allocate before the loop");
+        if (object->home) builder_.graph.buffers[exprs_[*object->home].index].home = outer_region_;
         before[id] = std::make_shared<Object>();
     }
     space_.for_each_difference(before, memory, [&](ObjectId object, Span span, Expr, Expr value) {
@@ -149,6 +156,7 @@ Memory CarriedMemory::after_loop(const Memory& memory, Expr condition) {
 }
 
 std::optional<uint64_t> CarriedMemory::finish(Expr again, bool is_conditional, ir::Assign& before, ir::Assign& after) {
+    space_.check_known(again);
     note_read(again);
     const auto count_read = [&] { return std::ranges::count(cells_, true, &Cell::is_read); };
     for (ptrdiff_t read = 0; read != count_read();) {

@@ -58,7 +58,7 @@ private:
     const AddressSpace& space_;
     ChangingScalars& changing_;
     const Memory entry_;
-    Memory top_;
+    Memory top_, next_;
     const SourceRange loop_;
     LoopPlan* const unrollable_;
     const ir::BodyId outer_region_;

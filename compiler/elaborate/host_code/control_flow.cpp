@@ -110,9 +110,15 @@ Evaluator::Exits Evaluator::run_arm(Expr condition, ir::Body& body, Action actio
     const Builder::Checkpoint checkpoint = builder_.checkpoint();
     const ScopedValue range(builder_.origin.range, where());
     Exits exits;
-    body = builder_.write_arm(condition, where(), [&] { exits = action(); });
+    const size_t configurations = configurations_.size();
+    try {
+        body = builder_.write_arm(condition, where(), [&] { exits = action(); });
+    } catch (const Fault& fault) {
+        stop_ = fault.diagnostics.front();
+    }
     if (exits.empty()) {
         body.nodes.clear();
+        configurations_.resize(configurations);
         builder_.roll_back(checkpoint);
     }
     return exits;
@@ -121,9 +127,12 @@ Evaluator::Exits Evaluator::run_arm(Expr condition, ir::Body& body, Action actio
 Evaluator::Exits Evaluator::branch(Expr condition, Action if_true, Action if_false) {
     if (const std::optional<int64_t> decided = exprs_.as_integer(condition))
         return *decided != 0 ? if_true() : if_false();
-    space_.check_known(condition);
-
-    // What follows a check that has passed needs no `if`.
+    // What follows a check that has passed needs no `if`, so a side that is known to stop goes first.
+    const Site here = frame_ ? site() : Site();
+    if (frame_ && plans_.stop_unless.contains(here)) {
+        condition = exprs_.logical_not(condition);
+        std::swap(if_true, if_false);
+    }
     const Memory before = memory;
     ir::Body yes_body, no_body;
     const Builder::Checkpoint checkpoint = builder_.checkpoint();
@@ -132,11 +141,15 @@ Evaluator::Exits Evaluator::branch(Expr condition, Action if_true, Action if_fal
     if (yes.empty()) return refuse(condition), if_false();
     Exits no = run_arm(exprs_.logical_not(condition), no_body, if_false);
     if (no.empty()) {
+        plans_.stop_unless.insert(here);
         builder_.roll_back(checkpoint);
         memory = before;
         return refuse(exprs_.logical_not(condition)), if_true();
     }
 
+    if (builder_.checkpoint().requirements != checkpoint.requirements || !yes_body.nodes.empty() ||
+        !no_body.nodes.empty())
+        space_.check_known(condition);
     if (ir::Assign::Decision* enters = no_body.nodes.empty() ? lone_loop_in(yes_body) : nullptr) {
         enters->value = exprs_.logical_and(condition, enters->value);
         std::get<ir::Conditional>(yes_body.nodes[1].work).trip_count.reset();
@@ -147,6 +160,19 @@ Evaluator::Exits Evaluator::branch(Expr condition, Action if_true, Action if_fal
     for (Exit& exit : no) exit.condition = exprs_.select(condition, builder_.never, exit.condition);
     for (Exit& exit : yes) join(no, condition, std::move(exit));
     return no;
+}
+
+Bytes Evaluator::on_either_side(const std::array<Expr, 3>& choice, uint64_t size,
+                                llvm::function_ref<Bytes(Expr)> action) {
+    // A null pointer there, or a member of one, would be a fault anyway.
+    for (const int side : {1, 2}) {
+        if (exprs_.as_integer(choice[side]) && !space_.split(choice[side])) return action(choice[3 - side]);
+    }
+    std::array<Bytes, 3> results;
+    const auto run = [&](int side) { return results[side] = action(choice[side]), exit_to(nullptr, {}); };
+    Exits exits = branch(choice[0], [&] { return run(1); }, [&] { return run(2); });
+    memory = std::move(exits.front().memory);
+    return choose(choice[0], results[1], results[2], size);
 }
 
 /// Arms that only read device values, as in `a[i] > 0 && b[i] > 0`, need no conditional node.
@@ -183,7 +209,8 @@ void Evaluator::join(Exits& exits, Expr condition, Exit exit) {
                            : other.op == Op::select && other.operands[0] == condition ? other.operands[2]
                                                                                       : same->condition;
     ir::Assign assign;
-    same->condition = builder_.stabilise_condition(exprs_.select(condition, exit.condition, otherwise), assign);
+    same->condition = exprs_.select(condition, exit.condition, otherwise);
+    if (!space_.is_unknown(same->condition)) same->condition = builder_.stabilise_condition(same->condition, assign);
     if (!assign.stores.empty()) builder_.emit(std::move(assign), "assign");
 }
 
@@ -199,8 +226,10 @@ void Evaluator::go_on(Exits& exits, Block target, Action action) {
     }
     if (condition == builder_.never) return;
     ir::Body body;
+    const size_t requirements = builder_.checkpoint().requirements;
     Exits further = run_arm(condition, body, action);
     if (further.empty()) return refuse(condition);
+    if (builder_.checkpoint().requirements != requirements || !body.nodes.empty()) space_.check_known(condition);
     emit_if(condition, std::move(body), builder_.new_region());
     for (Exit& exit : further) join(exits, condition, std::move(exit));
 }
@@ -238,7 +267,7 @@ void Evaluator::refuse(Expr condition) {
     if (is_for_device) return stop_on_device(condition, stop_.message);
 
     const Expr passes = exprs_.select(builder_.position.path, exprs_.logical_not(condition), builder_.always);
-    if (passes == builder_.never) throw Rejection{{stop_}};
+    if (passes == builder_.never) throw Fault{{{stop_}}};
     const ScopedValue path(builder_.position.path, builder_.always);
     builder_.require(passes, stop_.range, [&] { return stop_.message; });
 }

@@ -3,6 +3,7 @@
 // Each group of members below is defined in the file that it names.
 #pragma once
 
+#include <llvm/IR/DataLayout.h>
 #include <llvm/IR/Instructions.h>
 
 #include "compiler/elaborate/host_code/carried_memory.hpp"
@@ -33,6 +34,8 @@ public:
     void release(Expr pointer);
     /// The same memory for a kernel. A host object moves to the device for good.
     Expr on_device(Expr pointer);
+
+    // globals.cpp
     /// Call before the graph's first statement.
     void move_planned_globals();
     /// Call after its last. Rejects, or warns of, what one launch would have left for the next or for the application.
@@ -60,6 +63,7 @@ private:
         llvm::DenseMap<const llvm::Value*, Bytes> registers{0};
         const llvm::Instruction* instruction = nullptr;
         const Frame* caller = nullptr;
+        Expr more_arguments;
     };
 
     /// One of the ways in which some blocks end. A list's conditions exclude each other, and one of them holds.
@@ -78,6 +82,7 @@ private:
 
     SourceRange where() const { return builder_.origin.range; }
     Site site() const { return {frame_->instruction, frame_->path}; }
+    [[noreturn]] void fault(std::string message) const { throw Fault{{{{where(), std::move(message)}}}}; }
     void warn(SourceRange range, std::string message);
 
     // control_flow.cpp
@@ -89,6 +94,8 @@ private:
     Exits exit_to(Block target, const Arguments& values);
     Bytes take_edge_value(size_t index);
     Exits branch(Expr condition, Action if_true, Action if_false);
+    /// Runs an action on each side of a choice, and gives the `size` bytes that the chosen one returns.
+    Bytes on_either_side(const std::array<Expr, 3>& choice, uint64_t size, llvm::function_ref<Bytes(Expr)> action);
     /// Runs an action on the paths of `exits` that lead to `target`.
     void go_on(Exits& exits, Block target, Action action);
     /// Leaves an arm's nodes in `body`. If the program ends there, the graph refuses the condition instead.
@@ -124,14 +131,21 @@ private:
 
     // calls.cpp
     std::optional<Bytes> call(const llvm::CallInst& instruction);
+    std::optional<Bytes> call(const llvm::CallInst& instruction, const Symbol& callee);
+    Bytes call_through(const llvm::CallInst& instruction, Expr pointer);
     std::optional<Bytes> call(kernels::HostUnit& unit, const llvm::Function& function, Arguments arguments, Site site);
     const Symbol& function_at(Expr address);
     Bytes intrinsic(const llvm::CallInst& instruction, llvm::Intrinsic::ID id);
-    Bytes fold(const llvm::CallInst& instruction);
+    Expr count_bits(Expr value, llvm::Intrinsic::ID id);
+    Bytes fold(const llvm::Instruction& instruction);
+    /// Lays out a variadic call's last arguments as `va_arg` finds them on the stack.
+    Expr stack_arguments(llvm::ArrayRef<Bytes> arguments);
+    void start_arguments(Expr list);
     std::optional<Expr> math(std::string_view name, const llvm::CallInst& instruction);
 
     // primitives.cpp
     std::optional<Bytes> primitive(std::string_view name, const llvm::CallInst& instruction);
+    Expr parse_number(const std::vector<Expr>& arguments);
     Expr texture(const std::vector<Expr>& arguments);
     void launch(const std::vector<Expr>& arguments);
     const kernels::Kernel& kernel_for(const Symbol& symbol);
@@ -141,6 +155,7 @@ private:
 
     // printing.cpp
     void print(std::vector<Expr> arguments);
+    void print_list(Expr format, Expr list);
     void check_stream(Expr stream);
     /// Empty if it holds a value that a graph can't know.
     std::optional<std::string> read_text(Expr pointer, int64_t most = INT64_MAX);
@@ -152,24 +167,30 @@ private:
     void report_checks();
 
     // objects.cpp
-    Expr address_of(const Symbol& symbol);
     const Object& object_at(ObjectId id);
-    void load_global(ObjectId id);
-    Expr allocate_on_device(Expr bytes, const kernels::ArrayHint& hint);
+    Expr allocate_on_device(Expr bytes, const kernels::ArrayHint& hint, bool is_hosts);
     const kernels::ArrayHint& hint();
+
+    // globals.cpp
+    Expr address_of(const Symbol& symbol);
+    /// Runs the initialisers whose order matters.
+    void start_program(kernels::HostUnit& unit);
+    void load_global(ObjectId id);
     void note_access(ObjectId id, uint64_t offset, uint64_t size, bool writes);
 
     // accesses.cpp
     /// The offsets that an access may have in a host object, or none if there are too many to follow.
     std::vector<uint64_t> offsets_of(const HostAddress& address, uint64_t size);
     Bytes load_from_device(Expr pointer, uint64_t size, ScalarType word);
-    void store_to_device(Expr pointer, uint64_t size, const Bytes& bytes, uint64_t alignment);
+    void store_to_device(Expr pointer, uint64_t size, Bytes bytes, uint64_t alignment);
     /// Like `on_device`, but constants are read from a table, and stay on the host too.
     Expr readable_on_device(Expr pointer);
     bool is_on_host(Expr pointer);
 
     // transfers.cpp
     void copy(Expr to, Expr from, Expr bytes, uint64_t alignment = 0);
+    /// The two may overlap.
+    void move(Expr to, Expr from, Expr bytes, uint64_t alignment);
     void fill(Expr to, Expr byte, Expr bytes);
     struct Rows {
         Expr pointer, pitch;
@@ -202,6 +223,10 @@ private:
     std::map<const Symbol*, ObjectId> objects_;
     ObjectId next_on_stack_ = first_stack_object, next_on_heap_ = first_heap_object;
     std::map<ir::BufferId, ObjectId> device_allocations_;
+    std::set<ir::BufferId> moved_;  ///< The buffers that stand for host memory.
+    bool is_before_main_ = false;
+    /// By unit, once it has started: why its initialisers couldn't all be run.
+    std::map<const kernels::HostUnit*, Rejection> start_failures_;
 
     /// How the graph has used a mutable global's first value.
     struct FirstValue {

@@ -35,6 +35,7 @@ public:
 struct HostPlans {
     std::map<host::Site, LoopPlan> loops;
     std::map<host::Site, uint32_t> calls;
+    std::set<host::Site> stop_unless;  ///< The branches whose second side has ended the program.
     /// The objects that must be on the device from the start, since they move there under device control flow.
     std::set<host::Site> on_device;
     std::vector<const kernels::Symbol*> globals_on_device;

@@ -20,18 +20,6 @@ void append(Bytes& to, const Bytes& bytes, uint64_t offset) {
     for (const Piece& piece : bytes) to.push_back({offset + piece.offset, piece.value});
 }
 
-/// Pointers to an object that has moved to the device still hold its old address. This gives the new one.
-Expr after_move(ir::ExprPool& exprs, const AddressSpace& space, const Memory& memory, Expr pointer) {
-    if (!space.points_into(memory, pointer)) return pointer;
-    if (const std::optional<std::array<Expr, 3>> choice = space.split_choice(pointer)) {
-        const Expr if_true = after_move(exprs, space, memory, (*choice)[1]);
-        return exprs.select((*choice)[0], if_true, after_move(exprs, space, memory, (*choice)[2]));
-    }
-    const std::optional<HostAddress> address = space.split(pointer);
-    const Object* object = address ? space.find(memory, address->object) : nullptr;
-    return object && object->home ? exprs.offset(*object->home, address->offset) : pointer;
-}
-
 std::optional<ScalarType> find_scalar_type(const llvm::Type& type) {
     if (type.isPointerTy()) return ScalarType::u64;
     if (type.isFloatTy()) return ScalarType::f32;
@@ -44,6 +32,17 @@ std::optional<ScalarType> find_scalar_type(const llvm::Type& type) {
         case 64: return ScalarType::i64;
         default: return std::nullopt;
     }
+}
+
+/// Whether it computes with `long double`, `__int128` or the like, which the device lacks.
+bool has_odd_numbers(const Instruction& instruction) {
+    const bool computes =
+        llvm::isa<llvm::BinaryOperator, llvm::UnaryOperator, llvm::CmpInst, llvm::CastInst>(instruction);
+    if (!computes || llvm::isa<llvm::BitCastInst, llvm::ZExtInst>(instruction)) return false;
+    const bool drops_bytes =
+        llvm::isa<llvm::TruncInst>(instruction) && instruction.getType()->getIntegerBitWidth() % 8 == 0;
+    return !drops_bytes &&
+           (!find_scalar_type(*instruction.getType()) || !find_scalar_type(*instruction.getOperand(0)->getType()));
 }
 
 uint64_t member_offset(const llvm::DataLayout& layout, llvm::Type& type, unsigned index) {
@@ -107,10 +106,17 @@ Bytes Evaluator::constant(const llvm::Constant& value, kernels::HostUnit& unit, 
     llvm::Type& type = *value.getType();
     if (llvm::isa<llvm::UndefValue, llvm::ConstantAggregateZero>(value)) return {};
     if (llvm::isa<llvm::ConstantPointerNull>(value)) return {{0, exprs_.integer(0, ScalarType::u64)}};
-    if (const auto* number = dyn_cast<llvm::ConstantInt>(&value))
-        return {{0, exprs_.integer(number->getValue().sextOrTrunc(64).getSExtValue(), scalar_type(type))}};
-    if (const auto* number = dyn_cast<llvm::ConstantFP>(&value))
-        return {{0, exprs_.constant({scalar_type(type), number->getValue().bitcastToAPInt().getLimitedValue()})}};
+    if (llvm::isa<llvm::ConstantInt, llvm::ConstantFP>(value)) {
+        const auto* real = dyn_cast<llvm::ConstantFP>(&value);
+        const llvm::APInt bits = real ? real->getValue().bitcastToAPInt() : value.getUniqueInteger();
+        if (const std::optional<ScalarType> scalar = find_scalar_type(type))
+            return {{0, real ? exprs_.constant({*scalar, bits.getZExtValue()})
+                             : exprs_.integer(bits.getSExtValue(), *scalar)}};
+        Bytes words;
+        for (uint64_t word = 0; word < bits.getNumWords(); ++word)
+            words.push_back({8 * word, exprs_.constant({ScalarType::u64, bits.getRawData()[word]})});
+        return slice(exprs_, words, 0, layout.getTypeStoreSize(&type));
+    }
     if (const auto* global = dyn_cast<llvm::GlobalValue>(&value)) return {{0, address_of(unit.symbol(*global))}};
     if (const auto* element = dyn_cast<llvm::GEPOperator>(&value)) {
         llvm::APInt offset(64, 0);
@@ -142,8 +148,8 @@ Expr Evaluator::arithmetic(const llvm::BinaryOperator& instruction) {
     if (op == Op::math) return exprs_.math(*find_math("fmod"), {left, right});
 
     if (op == Op::subtract && !instruction.getType()->isFloatingPointTy()) {
-        left = after_move(exprs_, space_, memory, left);
-        right = after_move(exprs_, space_, memory, right);
+        left = space_.follow_move(memory, left);
+        right = space_.follow_move(memory, right);
         const std::optional<ir::BufferOffset> a = exprs_.split(left), b = exprs_.split(right);
         if (a && b && a->buffer == b->buffer) return exprs_.binary(op, a->offset, b->offset);
     }
@@ -152,6 +158,9 @@ Expr Evaluator::arithmetic(const llvm::BinaryOperator& instruction) {
         is_signed = llvm::isa<llvm::OverflowingBinaryOperator>(instruction) && instruction.hasNoSignedWrap();
     if (op == Op::divide || op == Op::remainder || op == Op::shift_right)
         is_signed = code == Instruction::SDiv || code == Instruction::SRem || code == Instruction::AShr;
+    // Only an unsigned number is seen to be an address.
+    const auto is_address = [&](Expr value) { return exprs_.split(value) || space_.split(value); };
+    if (op <= Op::subtract && (is_address(left) || is_address(right))) is_signed = false;
     left = with_sign(left, is_signed);
     right = with_sign(right, is_signed);
     if (instruction.isIntDivRem() && !space_.is_unknown(right)) {
@@ -183,8 +192,6 @@ Expr Evaluator::compare(const llvm::CmpInst& instruction) {
         }
         return is_unordered ? exprs_.logical_not(holds) : holds;
     }
-    left = after_move(exprs_, space_, memory, left);
-    right = after_move(exprs_, space_, memory, right);
     CmpInst::Predicate predicate = instruction.getPredicate();
     const bool is_signed = instruction.isEquality()
                                ? format::is_signed(exprs_.type(exprs_.as_integer(left) ? right : left))
@@ -204,13 +211,16 @@ Expr Evaluator::compare(const llvm::CmpInst& instruction) {
     // Comparing each side of a choice keeps the buffers' addresses out of the result.
     constexpr int deepest_choice = 4;
     const auto pointers = [&](const auto& self, Expr a, Expr b, int depth) -> Expr {
+        const bool are_apart = (space_.split(a) && space_.points_into(memory, a) && exprs_.split(b)) ||
+                               (space_.split(b) && space_.points_into(memory, b) && exprs_.split(a));
+        if (are_apart && instruction.isEquality()) return exprs_.boolean(op == Op::not_equal);
         const bool is_choice = exprs_.has(a, Op::address) && exprs_.as_integer(b) && depth < deepest_choice;
         const std::optional<std::array<Expr, 3>> choice = is_choice ? space_.split_choice(a) : std::nullopt;
         if (!choice) return compare_pointers(builder_, op, a, b);
         const Expr if_true = self(self, (*choice)[1], b, depth + 1);
         return exprs_.select((*choice)[0], if_true, self(self, (*choice)[2], b, depth + 1));
     };
-    return pointers(pointers, left, right, 0);
+    return pointers(pointers, space_.follow_move(memory, left), space_.follow_move(memory, right), 0);
 }
 
 Bytes Evaluator::cast(const llvm::CastInst& instruction) {
@@ -308,7 +318,9 @@ bool Evaluator::execute(const Instruction& instruction) {
     const llvm::DataLayout& layout = frame_->layout;
     const auto one = [&](Expr value) { return Bytes{{0, stable(value)}}; };
     Bytes result;
-    if (const auto* operation = dyn_cast<llvm::BinaryOperator>(&instruction)) {
+    if (has_odd_numbers(instruction)) {
+        result = fold(instruction);
+    } else if (const auto* operation = dyn_cast<llvm::BinaryOperator>(&instruction)) {
         result = one(arithmetic(*operation));
     } else if (const auto* comparison = dyn_cast<llvm::CmpInst>(&instruction)) {
         result = one(compare(*comparison));

@@ -60,7 +60,13 @@ Evaluator::Exits Evaluator::unroll(Block header, LoopPlan& plan) {
                    (guarded > 0 && (added > 0 || exprs_.known(again->condition) == Known::device))) {
             plan.change(LoopPlan::Mode::roll);
         }
-        go_on(exits, header, [&] { return run_block(header); });
+        try {
+            go_on(exits, header, [&] { return run_block(header); });
+        } catch (const Rejection&) {
+            // This trip may be one that no launch makes.
+            if (guarded == 0 || plan.mode == LoopPlan::Mode::must_unroll) throw;
+            plan.change(LoopPlan::Mode::roll);
+        }
     }
 }
 

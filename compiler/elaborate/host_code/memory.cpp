@@ -53,7 +53,7 @@ bool AddressSpace::points_into(const Memory& memory, Expr value) const {
     if (exprs_.type(value) != ScalarType::u64) return false;
     return std::ranges::any_of(exprs_.find(value, Op::constant), [&](Expr constant) {
         const std::optional<HostAddress> address = split(constant);
-        return address && (memory.contains(address->object) || address->object < first_stack_object);
+        return address && (address->object <= symbol_count || find(memory, address->object));
     });
 }
 
@@ -61,6 +61,18 @@ bool AddressSpace::is_host_pointer(Expr value) const {
     return exprs_.type(value) == ScalarType::u64 &&
            std::ranges::any_of(exprs_.find(value, Op::constant),
                                [&](Expr constant) { return split(constant).has_value(); });
+}
+
+Expr AddressSpace::follow_move(const Memory& memory, Expr pointer) const {
+    if (const std::optional<HostAddress> address = split(pointer)) {
+        const Object* object = find(memory, address->object);
+        return object && object->home ? exprs_.offset(*object->home, address->offset) : pointer;
+    }
+    const std::optional<std::array<Expr, 3>> choice =
+        exprs_[pointer].op == Op::select && points_into(memory, pointer) ? split_choice(pointer) : std::nullopt;
+    if (!choice) return pointer;
+    const Expr if_true = follow_move(memory, (*choice)[1]);
+    return builder_.choose((*choice)[0], if_true, follow_move(memory, (*choice)[2]));
 }
 
 const Object* AddressSpace::find(const Memory& memory, ObjectId object) const {
@@ -128,7 +140,6 @@ Memory AddressSpace::merge(Expr condition, const Memory& if_true, Memory if_fals
     }
     for (auto& [id, object] : merged) {
         const Object *yes = find(if_true, id), *no = find(if_false, id);
-        if (yes && yes->is_cleared && !object->is_cleared) change(merged, id).is_cleared = true;
         if (!yes || !no || yes->assigned == no->assigned) continue;
         std::transform(yes->assigned.begin(), yes->assigned.end(), no->assigned.begin(),
                        change(merged, id).assigned.begin(), std::logical_and());

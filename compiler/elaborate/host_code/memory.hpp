@@ -27,10 +27,9 @@ struct Object {
     Site site;
     ir::BodyId region = 0;  ///< Where it was made.
     Contents contents;
-    bool is_cleared = false;  ///< Its zeros were asked for, and aren't just bytes that nothing has set.
     /// Where it is instead, once the device needs it, or the compiler can't follow its contents.
     std::optional<Expr> home;
-    /// The user's mutable global that it is or belongs to, and which of its bytes the graph has certainly assigned.
+    /// The global that it is or belongs to. If that is the user's and mutable, the bytes that are certainly assigned.
     const kernels::Symbol* global = nullptr;
     std::vector<bool> assigned;
 };
@@ -53,6 +52,10 @@ public:
     /// The states between a graph's statements. Each run of a graph has the current one's index as its first cell.
     std::vector<Memory> states{1};
 
+    ObjectId symbol_count = 0;  ///< They have the first numbers, and are loaded when first used.
+    /// Where paths join, these exist again.
+    std::set<ObjectId> freed_on_some_path;
+
     Expr address_of(ObjectId object) const;
     /// Empty unless the pointer is certainly into one host object.
     std::optional<HostAddress> split(Expr pointer) const;
@@ -60,6 +63,8 @@ public:
     std::optional<std::array<Expr, 3>> split_choice(Expr pointer) const;
     /// Whether a value may point into a host object that exists.
     bool points_into(const Memory& memory, Expr value) const;
+    /// A pointer to an object that has moved becomes one to its home, so that it has only one address.
+    Expr follow_move(const Memory& memory, Expr pointer) const;
     const Object* find(const Memory& memory, ObjectId object) const;
     Object& change(Memory& memory, ObjectId object) const;
     /// Calls `visit(object, span, value in before, value in after)` for each scalar that differs.

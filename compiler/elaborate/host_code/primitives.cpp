@@ -24,6 +24,10 @@ std::optional<Bytes> Evaluator::primitive(std::string_view name, const llvm::Cal
     if (name == "cgc_unknown") return one(space_.unknown(text(0)));
     if (name == "cgc_make_texture") return one(texture(given));
     if (name == "cgc_reject_surface") reject_surface(where());
+    if (name == "cgc_launch_bound")
+        return one(exprs_.integer(kernel_for(function_at(given[0])).max_threads, ScalarType::i32));
+    if (name == "cgc_on_device") return one(on_device(given[0]));
+    if (name == "cgc_parse_integer" || name == "cgc_parse_double") return one(parse_number(given));
     if (name == "cgc_pop") {
         const Expr value = configurations_.back();
         configurations_.pop_back();
@@ -44,12 +48,16 @@ std::optional<Bytes> Evaluator::primitive(std::string_view name, const llvm::Cal
         release(given[0]);
     } else if (name == "cgc_copy") {
         copy(given[0], given[1], given[2]);
+    } else if (name == "cgc_move") {
+        move(given[0], given[1], given[2], 0);
     } else if (name == "cgc_fill") {
         fill(given[0], given[1], given[2]);
     } else if (name == "cgc_copy_rows") {
         transfer_rows({given[0], given[1]}, Rows{given[2], given[3]}, {}, given[4], given[5]);
     } else if (name == "cgc_fill_rows") {
         transfer_rows({given[0], given[1]}, std::nullopt, given[2], given[3], given[4]);
+    } else if (name == "cgc_print_list") {
+        print_list(given[0], given[1]);
     } else if (name == "cgc_check_stream") {
         check_stream(given[0]);
     } else if (name == "cgc_demand") {
@@ -69,6 +77,20 @@ std::optional<Bytes> Evaluator::primitive(std::string_view name, const llvm::Cal
         return std::nullopt;
     }
     return Bytes();
+}
+
+/// As `strtod`, or with a third argument `strtol`.
+Expr Evaluator::parse_number(const std::vector<Expr>& arguments) {
+    const std::string text = read_text(arguments[0]).value_or("");
+    char* end = nullptr;
+    const Expr number =
+        arguments.size() > 2
+            ? exprs_.integer(std::strtol(text.c_str(), &end, exprs_.as_integer(arguments[2]).value_or(0)))
+            : exprs_.constant(format::Scalar::from_double(ScalarType::f64, std::strtod(text.c_str(), &end)));
+    if (arguments.size() > 2) builder_.need(arguments[2], Known::compile_time, where(), "the base");
+    if (exprs_.as_integer(arguments[1]) != 0)
+        store(arguments[1], 8, {{0, exprs_.offset(arguments[0], exprs_.integer(end - text.c_str()))}}, 8);
+    return number;
 }
 
 Expr Evaluator::texture(const std::vector<Expr>& arguments) {

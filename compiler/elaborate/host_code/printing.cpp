@@ -63,7 +63,8 @@ void Evaluator::print(std::vector<Expr> arguments) {
         return builder_.emit_if((*choice)[0], {}, std::move(if_true), side(2));
     }
     const auto leave_out = [&](const std::string& what) {
-        warn(where(), fmt::format("this prints what depends on {}, which a graph can't read, so it is left out", what));
+        warn(where(),
+             fmt::format("this prints what depends on {}, which a graph can't read, so that part is left out", what));
     };
     for (const Expr argument : arguments) {
         if (space_.is_unknown(argument)) return leave_out(space_.describe_unknown(argument));
@@ -111,6 +112,18 @@ void Evaluator::print(std::vector<Expr> arguments) {
                      std::move(values), exprs_.integer(1), 1);
 }
 
+void Evaluator::print_list(Expr format, Expr list) {
+    const Expr next = load(exprs_.offset(list, exprs_.integer(8)), type_of(ScalarType::u64)).expr();
+    builder_.need(next, Known::compile_time, where(), "which arguments are left");
+    const HostAddress area = *space_.split(next);
+    std::vector<Expr> arguments{format};
+    for (uint64_t at = *exprs_.as_integer(area.offset); at < object_at(area.object).size; at += 8) {
+        const Bytes bytes = object_at(area.object).contents.read(exprs_, at, 8);
+        arguments.push_back(bytes.size() == 1 ? bytes[0].value : as_scalar(exprs_, bytes, ScalarType::u64));
+    }
+    print(std::move(arguments));
+}
+
 Expr Evaluator::failed_check(const Memory& state) {
     return space_.find(state, check_object)->contents.read(exprs_, Span{0, ScalarType::i32});
 }
@@ -122,6 +135,7 @@ void Evaluator::stop_on_device(Expr condition, const std::string& message) {
     // Counting down makes the largest number that of the earliest check.
     const Expr number = exprs_.select(condition, exprs_.integer(INT32_MAX - index, ScalarType::i32),
                                       exprs_.integer(0, ScalarType::i32));
+    space_.check_known(builder_.position.path);
     const Expr earlier = failed_check(memory);
     space_.change(memory, check_object).contents.write(exprs_, 0, stable(exprs_.binary(Op::max, earlier, number)));
 }

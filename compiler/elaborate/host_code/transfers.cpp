@@ -86,16 +86,18 @@ void Evaluator::upload(Expr to, uint64_t size, const Bytes& bytes, ScalarType wo
     const Expr count = exprs_.integer(size / size_of(word));
     if (size / size_of(word) <= most_stores) return store_to_device(to, size, bytes, size_of(word));
     const Expr first = as_scalar(exprs_, bytes, word);
-    bool is_uniform = bytes.empty() || (bytes.size() * size_of(word) == size && !space_.is_unknown(first));
+    bool is_uniform = bytes.empty() || (bytes.size() * size_of(word) == size && !space_.is_unknown(first) &&
+                                        !space_.points_into(memory, first));
     for (size_t i = 0; is_uniform && i < bytes.size(); ++i)
         is_uniform = bytes[i] == Piece{i * size_of(word), bytes[0].value};
     if (is_uniform) return writer_.write_fill(pointer_to(word, to), {type_of(word), {first}}, count);
 
     // What is known later is stored over the table's copy, a run at a time.
     const auto is_late = [&](const Piece& piece) {
-        return !exprs_.as_constant(piece.value) || space_.split(piece.value);
+        return !exprs_.as_constant(piece.value) || space_.points_into(memory, piece.value);
     };
-    if (std::ranges::all_of(bytes, is_late)) return store_to_device(to, size, bytes, size_of(word));
+    if (2 * std::ranges::count_if(bytes, is_late) * sizeof(uint64_t) > size)
+        return store_to_device(to, size, bytes, size_of(word));
     writer_.write_copy(pointer_to(word, to), pointer_to(word, constant_table(size, bytes)), count);
     for (const Piece& piece : bytes) {
         if (!is_late(piece)) continue;
@@ -135,13 +137,34 @@ void Evaluator::copy(Expr to, Expr from, Expr bytes, uint64_t alignment) {
     writer_.write_copy(pointer_to(word, to), pointer_to(word, from), count_of(bytes, word));
 }
 
+void Evaluator::move(Expr to, Expr from, Expr bytes, uint64_t alignment) {
+    const std::optional<int64_t> size = exprs_.as_integer(bytes);
+    if (size == 0 || (size && (is_on_host(to) || is_on_host(from)))) return copy(to, from, bytes, alignment);
+    const std::optional<HostAddress> a = space_.split(to), b = space_.split(from);
+    if (a && b && a->object != b->object) return copy(to, from, bytes, alignment);
+    if (is_on_host(to) || is_on_host(from))
+        builder_.try_unrolling_for(
+            bytes, {where(), "a loop is unrolled because the size of a copy of host memory depends on it"});
+    to = on_device(to);
+    from = on_device(from);
+    const ScalarType word = word_for({to, from}, {bytes}, alignment);
+    if (size && static_cast<size_t>(*size / size_of(word)) <= most_stores)
+        return store_to_device(to, *size, load_from_device(from, *size, word), size_of(word));
+    const ir::Buffer *target = builder_.buffer_of(to), *source = builder_.buffer_of(from);
+    if (target && source && target != source) return copy(to, from, bytes, alignment);
+
+    const ir::Buffer* either = target ? target : source;
+    const Expr between =
+        allocate_on_device(!size && either ? exprs_.integer(either->bytes) : bytes, {"staging", word}, true);
+    copy(between, from, bytes, alignment);
+    copy(to, between, bytes, alignment);
+}
+
 void Evaluator::fill(Expr to, Expr byte, Expr bytes) {
     const std::optional<int64_t> size = exprs_.as_integer(bytes);
     if (size == 0) return;
     for (const Expr value : {to, byte, bytes}) space_.check_known(value);
-    const std::optional<HostAddress> address = space_.split(to);
     if (size && is_on_host(to)) {
-        if (address && !offsets_of(*address, *size).empty()) space_.change(memory, address->object).is_cleared = true;
         const ScalarType word = *size % 4 == 0 ? ScalarType::u32 : ScalarType::u8;
         const Expr pattern = repeated(exprs_, byte, word);
         Bytes values;

@@ -12,6 +12,7 @@
 #include <llvm/Support/Path.h>
 
 #include "compiler/kernels/host_code/faults.hpp"
+#include "compiler/kernels/host_code/initialisers.hpp"
 #include "compiler/kernels/host_code/normalise.hpp"
 #include "compiler/kernels/host_code/spelling.hpp"
 #include "compiler/kernels/import/spaces.hpp"
@@ -106,6 +107,7 @@ struct HostUnit::State {
     Outline outline;
     Session session;
     Faults faults{session};
+    Initialisers initialisers;
     KernelSpeller speller{session};
     std::vector<clang::CXXRecordDecl*> dynamic_classes;
 
@@ -125,6 +127,7 @@ struct HostUnit::State {
 
     void take(const Parsed& parsed) {
         faults.add(parsed);
+        initialisers.add(parsed.declarations, session);
         llvm::append_range(dynamic_classes, parsed.dynamic_classes);
         for (const Problem& problem : parsed.problems) {
             if (problem.is_fatal) throw Rejection{{problem.diagnostic}};
@@ -303,6 +306,20 @@ const HostEntry& HostUnit::compile(const std::vector<std::string>& parameters, c
     auto& function = *llvm::cast<clang::FunctionDecl>(*found);
     state_->faults.check(function);
 
+    // What a macro declares ends with the statement. That must not quietly uncover another meaning of the name.
+    for (const clang::Stmt* block : function.getBody()->children()) {
+        for (const clang::Stmt* statement : block->children()) {
+            const auto* declared =
+                llvm::isa<clang::CompoundStmt>(block) ? dyn_cast<clang::DeclStmt>(statement) : nullptr;
+            const auto* variable = declared ? dyn_cast<clang::VarDecl>(*declared->decl_begin()) : nullptr;
+            if (variable && state_->session.context()
+                                .getTranslationUnitDecl()
+                                ->lookup(variable->getDeclName())
+                                .find_first<clang::VarDecl>())
+                reject(body.range, fmt::format("a macro can't declare a graph's variable, as this one does '{}'",
+                                               variable->getNameAsString()));
+        }
+    }
     HostEntry entry;
     const clang::ASTContext& context = state_->session.context();
     ExpressionWalker([&](const clang::Expr& expression) {
@@ -328,6 +345,21 @@ const Definition& HostUnit::define(const Symbol& symbol) {
     State::KnownSymbol& known = state_->known(symbol);
     if (!known.definition) known.definition = state_->define(known);
     return *known.definition;
+}
+
+std::vector<std::function<const Symbol&()>> HostUnit::ordered_initialisers() {
+    std::vector<std::function<const Symbol&()>> result;
+    for (clang::VarDecl* variable : state_->initialisers.ordered()) {
+        result.emplace_back([this, variable]() -> const Symbol& {
+            state_->faults.check(*variable);
+            return symbol(*state_->generate(GlobalDecl(variable)));
+        });
+    }
+    return result;
+}
+
+bool HostUnit::is_used_by_initialisers(const Symbol& variable) {
+    return state_->initialisers.uses(state_->known(variable).variant.getDecl());
 }
 
 KernelSpelling HostUnit::spell(const Symbol& kernel) {

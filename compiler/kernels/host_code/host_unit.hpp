@@ -2,6 +2,8 @@
 // the rest of the code needn't compile.
 #pragma once
 
+#include <functional>
+
 #include "compiler/kernels/unit.hpp"
 
 namespace llvm {
@@ -71,6 +73,9 @@ public:
     /// Throws Rejection if the code has errors. A function of CUDA's or of the C library gives its model: see
     /// models.cuh.
     const Definition& define(const Symbol& symbol);
+    /// The globals whose initialisers use other mutable globals, in order. Asking for one may throw Rejection.
+    std::vector<std::function<const Symbol&()>> ordered_initialisers();
+    bool is_used_by_initialisers(const Symbol& variable);
     KernelSpelling spell(const Symbol& kernel);
 
     /// Nowhere in a library's code, and in an entry.

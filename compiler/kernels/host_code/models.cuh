@@ -23,6 +23,11 @@ double rsqrt(double x) {
     return 1 / std::sqrt(x);
 }
 
+template <class A, class B>
+constexpr auto cgc_ceil_div(A a, B b) -> decltype(a / b) {
+    return a / b + (a % b != 0 && (a % b > 0) == (b > 0));
+}
+
 struct cgc_graph_statement {};
 
 // The evaluator's own: see elaborate/host_code/primitives.cpp.
@@ -32,6 +37,7 @@ void* cgc_allocate_pinned(size_t bytes);
 void* cgc_allocate_device(size_t bytes);
 void cgc_free(void* pointer);
 void cgc_copy(void* to, const void* from, size_t bytes);
+void cgc_move(void* to, const void* from, size_t bytes);
 void cgc_fill(void* to, int byte, size_t bytes);
 void cgc_copy_rows(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width, size_t height);
 void cgc_fill_rows(void* to, size_t pitch, int byte, size_t width, size_t height);
@@ -44,6 +50,12 @@ void cgc_call_library(const char* file, const char* name, ...);
 size_t cgc_make_texture(void* memory, size_t width, size_t height, size_t pitch, int kind, int bits, int channels,
                         int address_x, int address_y, int filters, int normalises_coordinates, int normalises_values);
 void cgc_reject_surface();
+/// 0 if it has none.
+int cgc_launch_bound(const void* kernel);
+void* cgc_on_device(void* pointer);
+long cgc_parse_integer(const char* text, char** end, int base);
+double cgc_parse_double(const char* text, char** end);
+void cgc_print_list(const char* format, void* list);
 void cgc_check_stream(const void* stream);
 long cgc_device_figure(const char* name);
 /// A value that may be computed with, but only printed.
@@ -61,24 +73,24 @@ namespace cgc_models {
     inline int NAME(void** handle, ...) { return *handle = reinterpret_cast<void*>(16), 0; }
 
 CGC_IGNORED(cudaDeviceSynchronize)
-CGC_IGNORED(cudaThreadSynchronize) CGC_IGNORED(cudaGetLastError) CGC_IGNORED(cudaPeekAtLastError)
-    CGC_IGNORED(cudaStreamSynchronize) CGC_IGNORED(cudaStreamDestroy) CGC_IGNORED(cudaStreamQuery)
-        CGC_IGNORED(cudaStreamWaitEvent) CGC_IGNORED(cudaStreamSetAttribute) CGC_IGNORED(cudaStreamAttachMemAsync)
-            CGC_IGNORED(cudaEventRecord) CGC_IGNORED(cudaEventRecordWithFlags) CGC_IGNORED(cudaEventSynchronize)
-                CGC_IGNORED(cudaEventQuery) CGC_IGNORED(cudaEventDestroy) CGC_IGNORED(cudaFuncSetAttribute)
-                    CGC_IGNORED(cudaFuncSetCacheConfig) CGC_IGNORED(cudaFuncSetSharedMemConfig)
-                        CGC_IGNORED(cudaDeviceSetCacheConfig) CGC_IGNORED(cudaDeviceSetSharedMemConfig)
-                            CGC_IGNORED(cudaSetDeviceFlags) CGC_IGNORED(cudaMemPrefetchAsync) CGC_IGNORED(cudaMemAdvise)
-                                CGC_IGNORED(cudaHostRegister) CGC_IGNORED(cudaHostUnregister)
-                                    CGC_IGNORED(cudaProfilerStart) CGC_IGNORED(cudaProfilerStop)
-                                        CGC_IGNORED(cudaDeviceReset) CGC_IGNORED(nvtx) CGC_IGNORED(fflush)
-                                            CGC_IGNORED(__cxa_atexit) CGC_MAKES_HANDLE(cudaStreamCreate)
-                                                CGC_MAKES_HANDLE(cudaStreamCreateWithFlags)
-                                                    CGC_MAKES_HANDLE(cudaStreamCreateWithPriority)
-                                                        CGC_MAKES_HANDLE(cudaEventCreate)
-                                                            CGC_MAKES_HANDLE(cudaEventCreateWithFlags)
+CGC_IGNORED(cudaThreadSynchronize)
+CGC_IGNORED(cudaGetLastError) CGC_IGNORED(cudaPeekAtLastError) CGC_IGNORED(cudaStreamSynchronize)
+    CGC_IGNORED(cudaStreamDestroy) CGC_IGNORED(cudaStreamQuery) CGC_IGNORED(cudaStreamWaitEvent)
+        CGC_IGNORED(cudaStreamSetAttribute) CGC_IGNORED(cudaStreamAttachMemAsync) CGC_IGNORED(cudaEventRecord)
+            CGC_IGNORED(cudaEventRecordWithFlags) CGC_IGNORED(cudaEventSynchronize) CGC_IGNORED(cudaEventQuery)
+                CGC_IGNORED(cudaEventDestroy) CGC_IGNORED(cudaFuncSetAttribute) CGC_IGNORED(cudaFuncSetCacheConfig)
+                    CGC_IGNORED(cudaFuncSetSharedMemConfig) CGC_IGNORED(cudaDeviceSetCacheConfig)
+                        CGC_IGNORED(cudaDeviceSetSharedMemConfig) CGC_IGNORED(cudaSetDeviceFlags)
+                            CGC_IGNORED(cudaMemPrefetchAsync) CGC_IGNORED(cudaMemAdvise) CGC_IGNORED(cudaHostRegister)
+                                CGC_IGNORED(cudaHostUnregister) CGC_IGNORED(cudaProfilerStart)
+                                    CGC_IGNORED(cudaProfilerStop) CGC_IGNORED(cudaDeviceReset) CGC_IGNORED(nvtx)
+                                        CGC_IGNORED(fflush) CGC_IGNORED(__cxa_atexit) CGC_MAKES_HANDLE(cudaStreamCreate)
+                                            CGC_MAKES_HANDLE(cudaStreamCreateWithFlags)
+                                                CGC_MAKES_HANDLE(cudaStreamCreateWithPriority)
+                                                    CGC_MAKES_HANDLE(cudaEventCreate)
+                                                        CGC_MAKES_HANDLE(cudaEventCreateWithFlags)
 
-                                                                inline const char* cudaGetErrorString(int) {
+                                                            inline const char* cudaGetErrorString(int) {
     return "no error";
 }
 inline const char* cudaGetErrorName(int) { return "cudaSuccess"; }
@@ -123,7 +135,7 @@ inline int cudaMallocPitch(void** to, size_t* pitch, size_t width, size_t height
 inline int cudaMallocHost(void** to, size_t bytes) { return *to = cgc_allocate_pinned(bytes), 0; }
 inline int cudaHostAlloc(void** to, size_t bytes, ...) { return *to = cgc_allocate_pinned(bytes), 0; }
 inline int cudaMallocManaged(void** to, size_t bytes, ...) { return *to = cgc_allocate_pinned(bytes), 0; }
-inline int cudaHostGetDevicePointer(void** to, void* pointer, ...) { return *to = pointer, 0; }
+inline int cudaHostGetDevicePointer(void** to, void* pointer, ...) { return *to = cgc_on_device(pointer), 0; }
 inline int cudaGetSymbolAddress(void** to, void* symbol) { return *to = symbol, 0; }
 inline int cudaFree(void* pointer) { return cgc_free(pointer), 0; }
 inline int cudaFreeAsync(void* pointer, ...) { return cgc_free(pointer), 0; }
@@ -298,7 +310,8 @@ inline int cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* ker
     for (size_t i = 0; i < sizeof *attributes / sizeof(int); ++i)
         reinterpret_cast<int*>(attributes)[i] = cgc_unknown("an attribute of a compiled kernel");
     // Even the most registers allow this many.
-    return attributes->maxThreadsPerBlock = 256, 0;
+    const int bound = cgc_launch_bound(kernel);
+    return attributes->maxThreadsPerBlock = bound != 0 ? bound : 256, 0;
 }
 
 // Clocks.
@@ -317,7 +330,8 @@ inline long _ZNSt6chrono3_V212system_clock3nowEv() { return now(); }
 // cuBLAS. Its matrices are column-major and the ready-made externs' row-major, so the operands change places.
 
 CGC_MAKES_HANDLE(cublasCreate_v2)
-CGC_IGNORED(cublasDestroy_v2) CGC_IGNORED(cublasSetStream_v2) CGC_IGNORED(cublasSetWorkspace_v2)
+CGC_IGNORED(cublasDestroy_v2)
+CGC_IGNORED(cublasSetStream_v2) CGC_IGNORED(cublasSetWorkspace_v2)
     // Every mode allows full precision.
     CGC_IGNORED(cublasSetMathMode)
 
@@ -362,7 +376,7 @@ inline void* calloc(size_t count, size_t size) {
 }
 inline void free(void* pointer) { cgc_free(pointer); }
 inline void* memcpy(void* to, const void* from, size_t bytes) { return cgc_copy(to, from, bytes), to; }
-inline void* memmove(void* to, const void* from, size_t bytes) { return cgc_copy(to, from, bytes), to; }
+inline void* memmove(void* to, const void* from, size_t bytes) { return cgc_move(to, from, bytes), to; }
 inline void* memset(void* to, int byte, size_t bytes) { return cgc_fill(to, byte, bytes), to; }
 inline int memcmp(const unsigned char* a, const unsigned char* b, size_t bytes) {
     for (size_t i = 0; i < bytes; ++i) {
@@ -383,20 +397,22 @@ inline int strncmp(const unsigned char* a, const unsigned char* b, size_t most) 
 }
 inline int strcmp(const unsigned char* a, const unsigned char* b) { return strncmp(a, b, -1); }
 inline char* strcpy(char* to, const char* from) { return cgc_copy(to, from, strlen(from) + 1), to; }
-inline long atol(const char* text) {
-    while (*text == ' ') ++text;
-    const long sign = *text == '-' ? -1 : 1;
-    long number = 0;
-    for (text += *text == '-' || *text == '+'; *text >= '0' && *text <= '9'; ++text) number = 10 * number + *text - '0';
-    return sign * number;
+inline void* memchr(unsigned char* text, int letter, size_t bytes) {
+    for (size_t i = 0; i < bytes; ++i) {
+        if (text[i] == static_cast<unsigned char>(letter)) return text + i;
+    }
+    return nullptr;
 }
+inline long strtol(const char* text, char** end, int base) { return cgc_parse_integer(text, end, base); }
+inline long strtoll(const char* text, char** end, int base) { return cgc_parse_integer(text, end, base); }
+inline double strtod(const char* text, char** end) { return cgc_parse_double(text, end); }
+inline long atol(const char* text) { return strtol(text, nullptr, 10); }
+inline long atoll(const char* text) { return strtol(text, nullptr, 10); }
 inline int atoi(const char* text) { return int(atol(text)); }
+inline double atof(const char* text) { return strtod(text, nullptr); }
 inline int abs(int x) { return x < 0 ? -x : x; }
 inline long labs(long x) { return x < 0 ? -x : x; }
 inline long llabs(long x) { return x < 0 ? -x : x; }
-inline long lround(double x) { return long(::round(x)); }
-inline long lroundf(float x) { return long(::roundf(x)); }
-inline long llround(double x) { return long(::round(x)); }
 inline double ldexp(double x, int power) { return x * ::exp2(double(power)); }
 inline float ldexpf(float x, int power) { return float(x * ::exp2(double(power))); }
 
@@ -424,24 +440,33 @@ inline void srand(unsigned seed) {
 
 inline const long stdout = 1;
 inline const long stderr = 2;
+inline int vprintf(const char* format, void* list) { return cgc_print_list(format, list), 0; }
+inline int vfprintf(void* stream, const char* format, void* list) {
+    return cgc_check_stream(stream), vprintf(format, list);
+}
 inline int puts(const char* text) { return ::printf("%s\n", text), 0; }
 inline int fputs(const char* text, FILE* stream) { return ::fprintf(stream, "%s", text), 0; }
 inline int putchar(int letter) { return ::printf("%c", letter), letter; }
 #define CGC_INSERT(NAME, TYPE, FORMAT) \
     inline void* NAME(void* stream, TYPE value) { return cgc_check_stream(stream), ::printf(FORMAT, value), stream; }
 CGC_INSERT(_ZNSolsEb, bool, "%d")
-CGC_INSERT(_ZNSolsEs, short, "%d") CGC_INSERT(_ZNSolsEt, unsigned short, "%d") CGC_INSERT(
-    _ZNSolsEi, int, "%d") CGC_INSERT(_ZNSolsEj, unsigned, "%u") CGC_INSERT(_ZNSolsEl, long, "%ld")
-    CGC_INSERT(_ZNSolsEm, unsigned long, "%lu") CGC_INSERT(_ZNSolsEx, long, "%ld") CGC_INSERT(
-        _ZNSolsEy, unsigned long, "%lu") CGC_INSERT(_ZNSolsEf, float, "%g") CGC_INSERT(_ZNSolsEd, double, "%g")
-        CGC_INSERT(_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_c, char, "%c") CGC_INSERT(
-            _ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc, const char*,
-            "%s") inline void* _ZSt16__ostream_insertIcSt11char_traitsIcEERSt13basic_ostreamIT_T0_ES6_PKS3_l(void*
-                                                                                                                 stream,
-                                                                                                             const char*
-                                                                                                                 text,
-                                                                                                             long
-                                                                                                                 length) {
+CGC_INSERT(_ZNSolsEs, short, "%d")
+CGC_INSERT(_ZNSolsEt, unsigned short, "%d") CGC_INSERT(_ZNSolsEi, int, "%d") CGC_INSERT(
+    _ZNSolsEj, unsigned,
+    "%u") CGC_INSERT(_ZNSolsEl, long,
+                     "%ld") CGC_INSERT(_ZNSolsEm, unsigned long,
+                                       "%lu") CGC_INSERT(_ZNSolsEx, long,
+                                                         "%ld") CGC_INSERT(_ZNSolsEy, unsigned long,
+                                                                           "%lu") CGC_INSERT(_ZNSolsEf, float,
+                                                                                             "%g") CGC_INSERT(_ZNSolsEd,
+                                                                                                              double,
+                                                                                                              "%g")
+    CGC_INSERT(_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_c, char, "%c") CGC_INSERT(
+        _ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc, const char*,
+        "%s") inline void* _ZSt16__ostream_insertIcSt11char_traitsIcEERSt13basic_ostreamIT_T0_ES6_PKS3_l(void* stream,
+                                                                                                         const char*
+                                                                                                             text,
+                                                                                                         long length) {
     return cgc_check_stream(stream), ::printf("%.*s", int(length), text), stream;
 }
 inline void* _ZSt4endlIcSt11char_traitsIcEERSt13basic_ostreamIT_T0_ES6_(void* stream) {
@@ -457,9 +482,10 @@ inline const char __libc_single_threaded = 1;
 #define CGC_DELETE(NAME) \
     inline void NAME(void* pointer, ...) { cgc_free(pointer); }
 CGC_NEW(_Znwm)
-CGC_NEW(_Znam) CGC_NEW(_ZnwmSt11align_val_t) CGC_NEW(_ZnamSt11align_val_t) CGC_NEW(_ZnwmRKSt9nothrow_t)
-    CGC_NEW(_ZnamRKSt9nothrow_t) CGC_DELETE(_ZdlPv) CGC_DELETE(_ZdaPv) CGC_DELETE(_ZdlPvm) CGC_DELETE(_ZdaPvm)
-        CGC_DELETE(_ZdlPvmSt11align_val_t) CGC_DELETE(_ZdaPvmSt11align_val_t)
+CGC_NEW(_Znam)
+CGC_NEW(_ZnwmSt11align_val_t) CGC_NEW(_ZnamSt11align_val_t) CGC_NEW(_ZnwmRKSt9nothrow_t) CGC_NEW(_ZnamRKSt9nothrow_t)
+    CGC_DELETE(_ZdlPv) CGC_DELETE(_ZdaPv) CGC_DELETE(_ZdlPvm) CGC_DELETE(_ZdaPvm) CGC_DELETE(_ZdlPvmSt11align_val_t)
+        CGC_DELETE(_ZdaPvmSt11align_val_t)
 
 #undef CGC_IGNORED
 #undef CGC_MAKES_HANDLE

@@ -32,8 +32,16 @@ class LocalFinder : public clang::DynamicRecursiveASTVisitor {
 public:
     llvm::SetVector<const clang::NamedDecl*> found;
 
-    bool VisitDeclRefExpr(clang::DeclRefExpr* use) override { return found.insert(use->getDecl()), true; }
-    bool VisitTypedefType(clang::TypedefType* type) override { return found.insert(type->getDecl()), true; }
+    llvm::SmallVector<const clang::DeclRefExpr*> uses;
+
+    bool VisitDeclRefExpr(clang::DeclRefExpr* use) override {
+        if (!use->hasQualifier()) found.insert(use->getDecl());
+        return uses.push_back(use), true;
+    }
+    bool VisitTypedefType(clang::TypedefType* type) override {
+        if (!type->getQualifier()) found.insert(type->getDecl());
+        return true;
+    }
 };
 
 }  // namespace
@@ -128,7 +136,9 @@ private:
         }
         std::string value;
         if (const auto* enumerator = dyn_cast<clang::EnumConstantDecl>(&local))
-            value = llvm::toString(enumerator->getInitVal(), 10);
+            value = fmt::format("({}){}",
+                                spell(llvm::cast<clang::EnumDecl>(enumerator->getDeclContext())->getPromotionType()),
+                                llvm::toString(enumerator->getInitVal(), 10));
         const auto* variable = dyn_cast<clang::VarDecl>(&local);
         const bool is_constant = variable && variable->isUsableInConstantExpressions(session_.context());
         if (const clang::APValue* constant = is_constant ? variable->evaluateValue() : nullptr) {
@@ -141,19 +151,43 @@ private:
                                                 : fmt::format("static constexpr auto {} = {};", name, value));
     }
 
+    /// The struct comes after all of the file, and outside the function.
+    void check_meaning(const clang::DeclRefExpr& use, const clang::CXXRecordDecl& lambda) const {
+        const clang::NamedDecl& found = *use.getFoundDecl();
+        const clang::DeclContext& home = *found.getDeclContext()->getRedeclContext();
+        const auto is_later_overload = [&](const clang::NamedDecl* other) {
+            const clang::SourceLocation place = other->getCanonicalDecl()->getLocation();
+            return other->getAsFunction() && !session_.is_library(place) &&
+                   session_.context().getSourceManager().isBeforeInTranslationUnit(lambda.getEndLoc(), place);
+        };
+        const bool is_local_alias = llvm::isa<clang::UsingShadowDecl>(found) && !home.isFileContext() &&
+                                    !lambda.getLambdaCallOperator()->Encloses(&home);
+        if (is_local_alias ||
+            (home.isFileContext() && llvm::any_of(home.lookup(found.getDeclName()), is_later_overload))) {
+            reject(session_.range_of(use.getLocation()),
+                   fmt::format("in a lambda for a kernel, '{}' can't come from a local 'using', nor have overloads "
+                               "that are declared later",
+                               found.getNameAsString()));
+        }
+    }
+
     /// What the lambda sees of the functions, classes and templates round it.
     Members surroundings(const clang::CXXRecordDecl& lambda) {
         Members members;
         LocalFinder finder;
         finder.TraverseDecl(lambda.getLambdaCallOperator());
+        for (const clang::DeclRefExpr* use : finder.uses) check_meaning(*use, lambda);
         for (const clang::DeclContext* scope = lambda.getDeclContext(); scope; scope = scope->getParent()) {
             const auto* function = dyn_cast<clang::FunctionDecl>(scope);
             // What doesn't depend on a template's arguments stays the template's own.
             const clang::DeclContext* pattern = function ? function->getTemplateInstantiationPattern() : nullptr;
             for (const clang::NamedDecl* used : finder.found) {
                 const clang::DeclContext* home = used->getDeclContext()->getRedeclContext();
-                if (!scope->isFileContext() && (home->Equals(scope) || home->Equals(pattern)) && used->getIdentifier())
-                    add_local(*used, members);
+                const auto *derived = dyn_cast<clang::CXXRecordDecl>(scope),
+                           *base = dyn_cast<clang::CXXRecordDecl>(home);
+                const bool is_seen =
+                    home->Equals(scope) || home->Equals(pattern) || (derived && base && derived->isDerivedFrom(base));
+                if (!scope->isFileContext() && is_seen && used->getIdentifier()) add_local(*used, members);
             }
             if (function && function->getPrimaryTemplate()) {
                 add_template_arguments(*function->getPrimaryTemplate()->getTemplateParameters(),

@@ -1,0 +1,191 @@
+// The program's globals: their first values, and what the graph may do with them.
+#include <fmt/format.h>
+#include <llvm/IR/GlobalVariable.h>
+
+#include "compiler/elaborate/host_code/evaluator.hpp"
+#include "compiler/elaborate/program.hpp"
+
+namespace cgc::elaborate::host {
+namespace {
+
+/// Whether a value only decides a branch, as `done` does in `if (!done)`.
+bool is_only_tested(const llvm::Value& value) {
+    return llvm::all_of(value.users(), [](const llvm::User* user) {
+        return llvm::isa<llvm::BranchInst>(user) ||
+               (llvm::isa<llvm::ICmpInst, llvm::CastInst>(user) && is_only_tested(*user));
+    });
+}
+
+std::string list_of(const std::vector<std::string>& names) {
+    constexpr size_t most = 6;
+    const std::string rest = names.size() > most ? fmt::format(" and {} more", names.size() - most) : "";
+    return fmt::format("'{}'{}", fmt::join(llvm::ArrayRef(names).take_front(most), "', '"), rest);
+}
+
+}  // namespace
+
+Expr Evaluator::address_of(const Symbol& symbol) {
+    if (symbol.kind == Symbol::Kind::device_variable) {
+        const Module& module = writer_.module();
+        const std::optional<kernels::DeviceVariable> variable = module.unit->find_variable(symbol.name);
+        if (!variable) reject(where(), fmt::format("a graph can't name the device variable '{}'", symbol.name));
+        return builder_.variable_address(module.index, *variable, where());
+    }
+    const auto [entry, is_new] = objects_.try_emplace(&symbol, symbols_.size());
+    if (is_new) symbols_.push_back(&symbol);
+    space_.symbol_count = symbols_.size() - 1;
+    return space_.address_of(entry->second);
+}
+
+void Evaluator::start_program(kernels::HostUnit& unit) {
+    const auto [failure, is_new] = start_failures_.try_emplace(&unit);
+    if (!is_new) return;
+    for (const auto& symbol : unit.ordered_initialisers()) {
+        try {
+            object_at(space_.split(address_of(symbol()))->object);
+        } catch (const Rejection& rejection) {
+            if (failure->second.diagnostics.empty()) failure->second = rejection;
+        }
+    }
+}
+
+void Evaluator::load_global(ObjectId id) {
+    const Symbol& symbol = *symbols_[id];
+    const bool is_variable = symbol.kind == Symbol::Kind::variable || symbol.kind == Symbol::Kind::static_local;
+    if (!is_variable)
+        reject(where(), fmt::format("'{}' is a function of the host's, which only the host can call", symbol.name));
+    const kernels::Definition& definition = symbol.unit->define(symbol);
+    const ScopedValue is_early(is_before_main_, true);
+    if (!definition.value) {
+        reject(where(),
+               fmt::format("a graph can't use '{:.100}', which has no definition that it can see{}", symbol.name,
+                           symbol.declaration.file != 0 ? "; import the file that defines it" : ""));
+    }
+    const auto& variable = llvm::cast<llvm::GlobalVariable>(*definition.value);
+    const llvm::DataLayout& layout = variable.getDataLayout();
+    auto object = std::make_shared<Object>(
+        Object{Object::Kind::global, layout.getTypeAllocSize(variable.getValueType()), {&symbol, 0}});
+    if (object->size > largest_object)
+        reject(where(), fmt::format("'{}' is larger than the limit of 2 GiB", symbol.name));
+    const Builder::Checkpoint checkpoint = builder_.checkpoint();
+    object->contents.write(exprs_, 0, object->size, constant(*variable.getInitializer(), *symbol.unit, layout));
+    Memory made{{id, object}};
+    space_.initial[id] = object;
+
+    if (definition.initialiser) {
+        // It ran before anything that the graph has done.
+        const ScopedValue at_start(memory, made);
+        try {
+            if (!call(*symbol.unit, *definition.initialiser, {}, {&symbol, 0})) throw Rejection{{stop_}};
+        } catch (const Rejection&) {
+            space_.initial.erase(id);
+            throw;
+        }
+        made = memory;
+    }
+    const auto has_home = [](const auto& entry) { return entry.second->home.has_value(); };
+    if (builder_.checkpoint().nodes != checkpoint.nodes || std::ranges::any_of(made, has_home) ||
+        builder_.checkpoint().undo_steps != checkpoint.undo_steps) {
+        space_.initial.erase(id);
+        reject(where(), fmt::format("'{}' is set up with device memory before the program starts, which a graph can't "
+                                    "repeat; make it a variable of the graph",
+                                    symbol.name));
+    }
+    for (auto& [part, contents] : made) {
+        Object& first = space_.change(made, part);
+        if (!first.global) {
+            first.kind = Object::Kind::global;
+            first.region = 0;
+            first.global = &symbol;
+            if (symbol.declaration.file != 0 && !variable.isConstant() && !definition.is_const)
+                first.assigned.resize(first.size);
+        }
+        space_.initial[part] = contents;
+    }
+}
+
+void Evaluator::move_planned_globals() {
+    for (const Symbol* symbol : std::vector(plans_.globals_on_device)) {
+        start_program(*symbol->unit);
+        object_at(space_.split(address_of(*symbol))->object);
+    }
+    for (const auto& [id, object] : Memory(space_.initial)) {
+        if (object->global && plans_.on_device.contains(object->site)) on_device(space_.address_of(id));
+    }
+}
+
+void Evaluator::note_access(ObjectId id, uint64_t offset, uint64_t size, bool writes) {
+    const Object& object = object_at(id);
+    if (object.assigned.empty() || is_before_main_) return;
+    if (writes) {
+        std::fill_n(space_.change(memory, id).assigned.begin() + offset, size, true);
+        writes_[id] = where();
+        return;
+    }
+    for (uint64_t at = offset; at < offset + size; ++at) {
+        if (object.assigned[at]) continue;
+        if (const Rejection& failure = start_failures_[object.global->unit];
+            !failure.diagnostics.empty() && object.global->unit->is_used_by_initialisers(*object.global))
+            throw Rejection(failure);
+        FirstValue& first = first_values_.try_emplace(id, std::vector<bool>(), where()).first->second;
+        first.is_read.resize(object.size);
+        first.is_read[at] = true;
+        first.is_only_tested &= frame_ && frame_->instruction && llvm::isa<llvm::LoadInst>(frame_->instruction) &&
+                                is_only_tested(*frame_->instruction);
+    }
+}
+
+void Evaluator::check_globals() {
+    std::set<ObjectId> changed, carried;
+    space_.for_each_difference({}, memory, [&](ObjectId id, Span span, Expr, Expr) {
+        if (space_.find(memory, id)->assigned.empty()) return;
+        changed.insert(id);
+        const auto first = first_values_.find(id);
+        for (uint64_t at = span.offset; first != first_values_.end() && at < span.end(); ++at) {
+            if (first->second.is_read[at]) carried.insert(id);
+        }
+    });
+    Rejection rejection;
+    std::vector<std::string> read, written;
+    SourceRange first_read, first_write;
+    for (const auto& [id, object] : space_.initial) {
+        if (object->assigned.empty()) continue;
+        const std::string& name = object->global->name;
+        const bool is_local = object->global->kind == Symbol::Kind::static_local;
+        const auto first = first_values_.find(id);
+        const bool is_on_device = space_.find(memory, id)->home.has_value();
+        const SourceRange write = writes_.contains(id) ? writes_[id] : object->global->declaration;
+        if (carried.contains(id) && is_local && first->second.is_only_tested) {
+            warn(first->second.read,
+                 fmt::format("'{}' starts again at each launch, so each runs as the first call does", name));
+        } else if (carried.contains(id)) {
+            rejection.diagnostics.push_back(
+                {write,
+                 fmt::format("this leaves '{}' changed for the next call, but each launch would start from its first "
+                             "value; {}",
+                             name, is_local ? "make it a parameter" : "assign it at the start of the graph"),
+                 {{first->second.read, "its first value is read here"}}});
+        } else if (!is_local || is_on_device) {
+            if (first != first_values_.end() && !llvm::is_contained(read, name)) {
+                if (read.empty()) first_read = first->second.read;
+                read.push_back(name);
+            }
+            if ((changed.contains(id) || is_on_device) && !llvm::is_contained(written, name)) {
+                if (written.empty()) first_write = write;
+                written.push_back(name);
+            }
+        }
+    }
+    if (!read.empty()) {
+        warn(first_read,
+             fmt::format("the graph takes the initial value of {}, and won't see the application change it; "
+                         "to choose the value, assign it in the graph",
+                         list_of(read)));
+    }
+    if (!written.empty())
+        warn(first_write,
+             fmt::format("the graph changes only its own copy of {}, and not the application's", list_of(written)));
+    if (!rejection.diagnostics.empty()) throw std::move(rejection);
+}
+
+}  // namespace cgc::elaborate::host
