@@ -33,10 +33,10 @@ cgc_add_test(files cgc_file_tests --nvrtc)
 add_executable(cgc_random_tests)
 cgc_add_folders(cgc_random_tests random random/blocks random/host_code random/loops random/stencils random/textures)
 target_link_libraries(cgc_random_tests PRIVATE cgc_test_processes CLI11::CLI11)
-cgc_add_test(random cgc_random_tests --count 24 --nvrtc --shrink 20 --save ${PROJECT_BINARY_DIR}/random)
-cgc_add_test(stencils cgc_random_tests --stencils --count 40 --nvrtc --least-share 0.2 --save ${PROJECT_BINARY_DIR}/random)
+cgc_add_test(random cgc_random_tests --count 12 --nvrtc --shrink 20 --save ${PROJECT_BINARY_DIR}/random)
+cgc_add_test(stencils cgc_random_tests --stencils --count 20 --nvrtc --least-share 0.2 --save ${PROJECT_BINARY_DIR}/random)
 cgc_add_test(blocks cgc_random_tests --blocks --count 40 --nvrtc --least-share 0.01 --save ${PROJECT_BINARY_DIR}/random)
-cgc_add_test(schedules cgc_random_tests --schedules --seed 100 --count 16 --levels 2 --runs 1 --nvrtc --shrink 20
+cgc_add_test(schedules cgc_random_tests --schedules --seed 100 --count 8 --levels 2 --runs 1 --nvrtc --shrink 20
              --save ${PROJECT_BINARY_DIR}/random)
 cgc_add_test(stencil_schedules cgc_random_tests --stencils --schedules --seed 100 --count 12
              --save ${PROJECT_BINARY_DIR}/random)

@@ -50,7 +50,7 @@ std::optional<int64_t> fixed_length(const ir::ExprPool& exprs, const Shape& shap
     return length > 0 ? length : std::nullopt;
 }
 
-/// Host code sees any other array as a pointer to its elements, and so mustn't measure it or step through its rows.
+/// Host code sees any other array as a pointer to its elements, and so mustn't measure it or take a row of it.
 bool needs_extents(const Variable& array, std::string_view text) {
     const std::vector<syntax::Token> tokens = syntax::tokenize(text);
     const auto is = [&](size_t at, std::string_view word) {
@@ -64,9 +64,7 @@ bool needs_extents(const Variable& array, std::string_view text) {
              --before)
             ++after;
         if (is(before, "sizeof") && !is(after, "[")) return true;
-        if (!array.shape.row.empty() &&
-            (is(after, "[") || is(after, "+") || is(after, "-") || is(before, "+") || is(before, "*")))
-            return true;
+        if (!array.shape.row.empty() && is(after, "[")) return true;
     }
     return false;
 }
