@@ -154,11 +154,19 @@ private:
                           int64_t threads);
 
     // printing.cpp
+    struct Printout {
+        std::string format;
+        std::vector<std::variant<Expr, std::string>> items;
+        std::string unknown;  ///< What it depends on that a graph can't know, or "".
+    };
+    Printout read_format(const std::vector<Expr>& arguments);
     void print(std::vector<Expr> arguments);
+    /// As `snprintf`.
+    Expr print_to_text(Expr to, Expr room, const std::vector<Expr>& arguments);
     void print_list(Expr format, Expr list);
     void check_stream(Expr stream);
-    /// Empty if it holds a value that a graph can't know.
-    std::optional<std::string> read_text(Expr pointer, int64_t most = INT64_MAX);
+    /// Sets `unknown`, if it is given, rather than reject a text that a graph can't know.
+    std::string read_text(Expr pointer, int64_t most = INT64_MAX, std::string* unknown = nullptr);
     /// Notes that the program stops where a condition that only the device knows holds. Checks are scalar work until
     /// the next launch, so that a run of them needs one kernel.
     void stop_on_device(Expr condition, const std::string& message);

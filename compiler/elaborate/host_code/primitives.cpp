@@ -1,5 +1,5 @@
 // The few functions that the models of CUDA's runtime and of the C library are written in: see
-// kernels/host_code/models.cuh.
+// kernels/host_code/models/.
 #include <fmt/format.h>
 
 #include "compiler/elaborate/host_code/evaluator.hpp"
@@ -9,10 +9,11 @@
 namespace cgc::elaborate::host {
 
 std::optional<Bytes> Evaluator::primitive(std::string_view name, const llvm::CallInst& instruction) {
-    if (!name.starts_with("cgc_") && name != "printf" && name != "fprintf") return std::nullopt;
+    if (!name.starts_with("cgc_") && name != "printf" && name != "fprintf" && name != "sprintf" && name != "snprintf")
+        return std::nullopt;
     std::vector<Expr> given;
     for (const llvm::Use& argument : instruction.args()) given.push_back(scalar(*argument));
-    const auto text = [&](size_t index) { return *read_text(given[index]); };
+    const auto text = [&](size_t index) { return read_text(given[index]); };
     const auto one = [](Expr value) { return Bytes{{0, value}}; };
     // A model's objects belong to the line that calls it.
     const Site caller{frame_->caller ? frame_->caller->instruction : nullptr, frame_->path};
@@ -33,6 +34,9 @@ std::optional<Bytes> Evaluator::primitive(std::string_view name, const llvm::Cal
         configurations_.pop_back();
         return one(value);
     }
+    if (name == "sprintf")
+        return one(print_to_text(given[0], exprs_.integer(INT64_MAX), {given.begin() + 1, given.end()}));
+    if (name == "snprintf") return one(print_to_text(given[0], given[1], {given.begin() + 2, given.end()}));
     if (name == "printf" || name == "fprintf") {
         if (name == "fprintf") check_stream(given.front());
         print({given.begin() + (name == "fprintf" ? 1 : 0), given.end()});
@@ -81,7 +85,7 @@ std::optional<Bytes> Evaluator::primitive(std::string_view name, const llvm::Cal
 
 /// As `strtod`, or with a third argument `strtol`.
 Expr Evaluator::parse_number(const std::vector<Expr>& arguments) {
-    const std::string text = read_text(arguments[0]).value_or("");
+    const std::string text = read_text(arguments[0]);
     char* end = nullptr;
     const Expr number =
         arguments.size() > 2

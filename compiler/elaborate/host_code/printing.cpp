@@ -1,5 +1,6 @@
 // What host code prints is printed by a kernel, in its turn.
-#include <fmt/format.h>
+#include <fmt/args.h>
+#include <fmt/printf.h>
 
 #include "compiler/elaborate/host_code/evaluator.hpp"
 #include "compiler/elaborate/program.hpp"
@@ -9,7 +10,7 @@ namespace {
 
 /// The device's `printf` takes no more.
 constexpr size_t most_arguments = 32;
-/// As models.cuh has them.
+/// As the models have them.
 constexpr int64_t standard_output = 1, standard_error = 2;
 
 std::string as_literal(std::string_view text) {
@@ -23,13 +24,14 @@ std::string as_literal(std::string_view text) {
 
 }  // namespace
 
-std::optional<std::string> Evaluator::read_text(Expr pointer, int64_t most) {
+std::string Evaluator::read_text(Expr pointer, int64_t most, std::string* unknown) {
     builder_.need(pointer, Known::compile_time, where(), "which text this is");
     std::string text;
     while (std::ssize(text) < most) {
         const Expr letter = as_scalar(
             exprs_, load(exprs_.offset(pointer, exprs_.integer(text.size())), 1, ScalarType::u8), ScalarType::u8);
-        if (space_.is_unknown(letter)) return std::nullopt;
+        if (unknown && space_.is_unknown(letter)) return *unknown = space_.describe_unknown(letter), "";
+        space_.check_known(letter);
         builder_.need(letter, Known::compile_time, where(), "this text");
         if (exprs_.as_integer(letter) == 0) break;
         text += static_cast<char>(*exprs_.as_integer(letter));
@@ -47,6 +49,42 @@ void Evaluator::check_stream(Expr stream) {
     warn(where(), "the device has no standard error, so this goes to the standard output");
 }
 
+Evaluator::Printout Evaluator::read_format(const std::vector<Expr>& arguments) {
+    for (const Expr argument : arguments) {
+        if (space_.is_unknown(argument)) return {.unknown = space_.describe_unknown(argument)};
+    }
+    Printout result;
+    std::string& format = result.format = read_text(arguments.front(), INT64_MAX, &result.unknown);
+    size_t next = 1;
+    const auto take = [&] {
+        if (next == arguments.size()) reject(where(), "this format has more conversions than there are arguments");
+        if (next > most_arguments) reject(where(), "the device prints at most 32 values at a time");
+        return arguments[next++];
+    };
+    for (size_t start = 0, end = 0; result.unknown.empty() && (start = format.find('%', end)) != std::string::npos;
+         ++end) {
+        end = format.find_first_not_of("-+ #0123456789.*hlzjt", start + 1);
+        if (end == std::string::npos ||
+            std::string_view("%csdiuoxXeEfFgGaAp").find(format[end]) == std::string_view::npos)
+            reject(where(), fmt::format("the device can't print with '{}'", format.substr(start, end - start + 1)));
+        int64_t most = INT64_MAX;
+        for (size_t at = start; at < end; ++at) {
+            // The device knows only `h`, `l` and `ll`.
+            if (format[at] == 'z' || format[at] == 'j' || format[at] == 't') format[at] = 'l';
+            if (format[at] != '*') continue;
+            const Expr width = take();
+            if (format[at - 1] == '.' && exprs_.as_integer(width) >= 0) most = *exprs_.as_integer(width);
+            result.items.emplace_back(width);
+        }
+        if (format[end] == 's') {
+            result.items.emplace_back(read_text(take(), most, &result.unknown));
+        } else if (format[end] != '%') {
+            result.items.emplace_back(take());
+        }
+    }
+    return result;
+}
+
 void Evaluator::print(std::vector<Expr> arguments) {
     report_checks();
     // A choice of texts, as in `ok ? "yes" : "no"`, is a choice of prints.
@@ -62,54 +100,66 @@ void Evaluator::print(std::vector<Expr> arguments) {
         ir::Body if_true = side(1);
         return builder_.emit_if((*choice)[0], {}, std::move(if_true), side(2));
     }
-    const auto leave_out = [&](const std::string& what) {
-        warn(where(),
-             fmt::format("this prints what depends on {}, which a graph can't read, so that part is left out", what));
-    };
-    for (const Expr argument : arguments) {
-        if (space_.is_unknown(argument)) return leave_out(space_.describe_unknown(argument));
-    }
-    std::string format = read_text(arguments.front()).value_or("");
+    const Printout printout = read_format(arguments);
+    if (!printout.unknown.empty())
+        return warn(where(),
+                    fmt::format("this prints what depends on {}, which a graph can't read, so that part is left out",
+                                printout.unknown));
+    if (printout.format.empty()) return;
     std::string passed;
     std::vector<std::string> parameters;
     std::vector<Expr> values;
-    size_t next = 1;
-    const auto take = [&] {
-        if (next == arguments.size()) reject(where(), "this format has more conversions than there are arguments");
-        if (next > most_arguments) reject(where(), "the device prints at most 32 values at a time");
-        return arguments[next++];
-    };
-    const auto pass = [&](Expr value) {
-        parameters.push_back(fmt::format("{} cgc_{}", format::spelling(exprs_.type(value)), values.size()));
-        passed += fmt::format(", cgc_{}", values.size());
-        values.push_back(value);
-    };
-    for (size_t start = 0, end = 0; (start = format.find('%', end)) != std::string::npos; ++end) {
-        end = format.find_first_not_of("-+ #0123456789.*hlzjt", start + 1);
-        if (end == std::string::npos ||
-            std::string_view("%csdiuoxXeEfFgGaAp").find(format[end]) == std::string_view::npos)
-            reject(where(), fmt::format("the device can't print with '{}'", format.substr(start, end - start + 1)));
-        int64_t most = INT64_MAX;
-        for (size_t at = start; at < end; ++at) {
-            // The device knows only `h`, `l` and `ll`.
-            if (format[at] == 'z' || format[at] == 'j' || format[at] == 't') format[at] = 'l';
-            if (format[at] != '*') continue;
-            const Expr width = take();
-            if (format[at - 1] == '.' && exprs_.as_integer(width) >= 0) most = *exprs_.as_integer(width);
-            pass(width);
-        }
-        if (format[end] == 's') {
-            const std::optional<std::string> text = read_text(take(), most);
-            if (!text) return leave_out("the device's name");
-            passed += ", " + as_literal(*text);
-        } else if (format[end] != '%') {
-            pass(take());
-        }
+    for (const std::variant<Expr, std::string>& item : printout.items) {
+        const Expr* value = std::get_if<Expr>(&item);
+        passed += ", " + (value ? fmt::format("cgc_{}", values.size()) : as_literal(std::get<std::string>(item)));
+        if (!value) continue;
+        parameters.push_back(fmt::format("{} cgc_{}", format::spelling(exprs_.type(*value)), values.size()));
+        values.push_back(*value);
     }
-    if (format.empty()) return;
-    launch_generated("printf",
-                     fmt::format("({}) {{ printf({}{}); }}", fmt::join(parameters, ", "), as_literal(format), passed),
-                     std::move(values), exprs_.integer(1), 1);
+    launch_generated(
+        "printf",
+        fmt::format("({}) {{ printf({}{}); }}", fmt::join(parameters, ", "), as_literal(printout.format), passed),
+        std::move(values), exprs_.integer(1), 1);
+}
+
+Expr Evaluator::print_to_text(Expr to, Expr room, const std::vector<Expr>& arguments) {
+    const Printout printout = read_format(arguments);
+    const auto is_late = [&](const std::variant<Expr, std::string>& item) {
+        return std::holds_alternative<Expr>(item) && !exprs_.as_constant(std::get<Expr>(item));
+    };
+    builder_.need(room, Known::compile_time, where(), "the room for the text");
+    const uint64_t most = exprs_.as_constant(room)->bits;
+    // Such a text is often only a label for a profiler.
+    if (!printout.unknown.empty() || std::ranges::any_of(printout.items, is_late) ||
+        printout.format.find("%p") != std::string::npos) {
+        const Expr unknown = space_.unknown(
+            printout.unknown.empty() ? "a text made of values that aren't known at compile time" : printout.unknown);
+        if (most > 0) store(to, 1, {{0, exprs_.convert(unknown, ScalarType::u8)}}, 1);
+        return exprs_.convert(unknown, ScalarType::i32);
+    }
+    fmt::dynamic_format_arg_store<fmt::printf_context> values;
+    for (const std::variant<Expr, std::string>& item : printout.items) {
+        const Expr* value = std::get_if<Expr>(&item);
+        if (!value)
+            values.push_back(std::get<std::string>(item));
+        else if (format::is_floating(exprs_.type(*value)))
+            values.push_back(exprs_.as_constant(*value)->as_double());
+        else if (size_of(exprs_.type(*value)) == 8)
+            values.push_back(*exprs_.as_integer(*value));
+        else
+            values.push_back(static_cast<int>(*exprs_.as_integer(*value)));
+    }
+    std::string text;
+    try {
+        text = fmt::vsprintf(printout.format, fmt::printf_args(values));
+    } catch (const fmt::format_error&) {
+        reject(where(), "this format doesn't suit its arguments");
+    }
+    Bytes letters;
+    for (const char letter : std::string_view(text).substr(0, most - 1))
+        letters.push_back({letters.size(), exprs_.integer(letter, ScalarType::u8)});
+    if (most > 0) store(to, letters.size() + 1, letters, 1);
+    return exprs_.integer(std::ssize(text), ScalarType::i32);
 }
 
 void Evaluator::print_list(Expr format, Expr list) {

@@ -71,7 +71,7 @@ public:
 
     const Symbol& symbol(const llvm::GlobalValue& global);
     /// Throws Rejection if the code has errors. A function of CUDA's or of the C library gives its model: see
-    /// models.cuh.
+    /// models/.
     const Definition& define(const Symbol& symbol);
     /// The globals whose initialisers use other mutable globals, in order. Asking for one may throw Rejection.
     std::vector<std::function<const Symbol&()>> ordered_initialisers();

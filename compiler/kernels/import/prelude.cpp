@@ -4,7 +4,10 @@ namespace cgc::kernels {
 namespace {
 
 constexpr const char* host_models =
-#include "generated/models.inc"
+#include "generated/primitives.inc"
+// The models need those.
+#include "generated/cuda_libraries.inc"
+#include "generated/system_libraries.inc"
     ;
 
 // GPUs run NVRTC's own intrinsics. These have the same effects, and acquire and release. An update that

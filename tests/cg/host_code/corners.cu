@@ -122,6 +122,11 @@ struct Keeper {
     const long* kept;
 };
 struct Layer { std::vector<int> weights{1, 2}; int* unused; };
+int formatted(int k) {
+    char text[6], label[16];
+    sprintf(label, "step %d", k);
+    return snprintf(text, sizeof text, "%02d%s%.1f", 4, "2", 7.25) * 1000 + 10 * atof(text);
+}
 int layers(int k) {
     std::vector<Layer> all(4);
     all[3].weights[1] = 9;

@@ -1,68 +1,4 @@
-// What the libraries' functions mean in a graph. Host code that calls one runs the function of the same linker name
-// in `cgc_models`. This file is compiled only as the end of the host's prelude, and is evaluated like the user's code.
-
-// nvcc gives the host these too. As templates they yield to the program's own.
-template <class A, class B,
-          class R = std::enable_if_t<std::is_arithmetic_v<A> && std::is_arithmetic_v<B>, std::common_type_t<A, B>>>
-R min(A a, B b) {
-    if constexpr (std::is_floating_point_v<R>) return R(std::fmin(R(a), R(b)));
-    return R(b) < R(a) ? R(b) : R(a);
-}
-template <class A, class B,
-          class R = std::enable_if_t<std::is_arithmetic_v<A> && std::is_arithmetic_v<B>, std::common_type_t<A, B>>>
-R max(A a, B b) {
-    if constexpr (std::is_floating_point_v<R>) return R(std::fmax(R(a), R(b)));
-    return R(a) < R(b) ? R(b) : R(a);
-}
-template <class = void>
-float rsqrtf(float x) {
-    return float(1 / std::sqrt(double(x)));
-}
-template <class = void>
-double rsqrt(double x) {
-    return 1 / std::sqrt(x);
-}
-
-template <class A, class B>
-constexpr auto cgc_ceil_div(A a, B b) -> decltype(a / b) {
-    return a / b + (a % b != 0 && (a % b > 0) == (b > 0));
-}
-
-struct cgc_graph_statement {};
-
-// The evaluator's own: see elaborate/host_code/primitives.cpp.
-extern "C" {
-void* cgc_allocate_host(size_t bytes);
-void* cgc_allocate_pinned(size_t bytes);
-void* cgc_allocate_device(size_t bytes);
-void cgc_free(void* pointer);
-void cgc_copy(void* to, const void* from, size_t bytes);
-void cgc_move(void* to, const void* from, size_t bytes);
-void cgc_fill(void* to, int byte, size_t bytes);
-void cgc_copy_rows(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width, size_t height);
-void cgc_fill_rows(void* to, size_t pitch, int byte, size_t width, size_t height);
-void cgc_push(size_t value);
-size_t cgc_pop();
-void cgc_launch(const void* kernel, void** arguments, size_t shared_bytes, unsigned grid_x, unsigned grid_y,
-                unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z);
-void cgc_call_library(const char* file, const char* name, ...);
-/// The pitch is 0 for a linear texture.
-size_t cgc_make_texture(void* memory, size_t width, size_t height, size_t pitch, int kind, int bits, int channels,
-                        int address_x, int address_y, int filters, int normalises_coordinates, int normalises_values);
-void cgc_reject_surface();
-/// 0 if it has none.
-int cgc_launch_bound(const void* kernel);
-void* cgc_on_device(void* pointer);
-long cgc_parse_integer(const char* text, char** end, int base);
-double cgc_parse_double(const char* text, char** end);
-void cgc_print_list(const char* format, void* list);
-void cgc_check_stream(const void* stream);
-long cgc_device_figure(const char* name);
-/// A value that may be computed with, but only printed.
-long cgc_unknown(const char* what);
-/// An error unless the condition is known to hold at compile time.
-void cgc_demand(bool condition, const char* message);
-}
+// CUDA's runtime and cuBLAS: see primitives.cuh.
 
 namespace cgc_models {
 
@@ -72,27 +8,42 @@ namespace cgc_models {
 #define CGC_MAKES_HANDLE(NAME) \
     inline int NAME(void** handle, ...) { return *handle = reinterpret_cast<void*>(16), 0; }
 
-CGC_IGNORED(cudaDeviceSynchronize)
-CGC_IGNORED(cudaThreadSynchronize)
-CGC_IGNORED(cudaGetLastError) CGC_IGNORED(cudaPeekAtLastError) CGC_IGNORED(cudaStreamSynchronize)
-    CGC_IGNORED(cudaStreamDestroy) CGC_IGNORED(cudaStreamQuery) CGC_IGNORED(cudaStreamWaitEvent)
-        CGC_IGNORED(cudaStreamSetAttribute) CGC_IGNORED(cudaStreamAttachMemAsync) CGC_IGNORED(cudaEventRecord)
-            CGC_IGNORED(cudaEventRecordWithFlags) CGC_IGNORED(cudaEventSynchronize) CGC_IGNORED(cudaEventQuery)
-                CGC_IGNORED(cudaEventDestroy) CGC_IGNORED(cudaFuncSetAttribute) CGC_IGNORED(cudaFuncSetCacheConfig)
-                    CGC_IGNORED(cudaFuncSetSharedMemConfig) CGC_IGNORED(cudaDeviceSetCacheConfig)
-                        CGC_IGNORED(cudaDeviceSetSharedMemConfig) CGC_IGNORED(cudaSetDeviceFlags)
-                            CGC_IGNORED(cudaMemPrefetchAsync) CGC_IGNORED(cudaMemAdvise) CGC_IGNORED(cudaHostRegister)
-                                CGC_IGNORED(cudaHostUnregister) CGC_IGNORED(cudaProfilerStart)
-                                    CGC_IGNORED(cudaProfilerStop) CGC_IGNORED(cudaDeviceReset) CGC_IGNORED(nvtx)
-                                        CGC_IGNORED(fflush) CGC_IGNORED(__cxa_atexit) CGC_MAKES_HANDLE(cudaStreamCreate)
-                                            CGC_MAKES_HANDLE(cudaStreamCreateWithFlags)
-                                                CGC_MAKES_HANDLE(cudaStreamCreateWithPriority)
-                                                    CGC_MAKES_HANDLE(cudaEventCreate)
-                                                        CGC_MAKES_HANDLE(cudaEventCreateWithFlags)
+CGC_IGNORED(cudaDeviceSynchronize);
+CGC_IGNORED(cudaThreadSynchronize);
+CGC_IGNORED(cudaGetLastError);
+CGC_IGNORED(cudaPeekAtLastError);
+CGC_IGNORED(cudaStreamSynchronize);
+CGC_IGNORED(cudaStreamDestroy);
+CGC_IGNORED(cudaStreamQuery);
+CGC_IGNORED(cudaStreamWaitEvent);
+CGC_IGNORED(cudaStreamSetAttribute);
+CGC_IGNORED(cudaStreamAttachMemAsync);
+CGC_IGNORED(cudaEventRecord);
+CGC_IGNORED(cudaEventRecordWithFlags);
+CGC_IGNORED(cudaEventSynchronize);
+CGC_IGNORED(cudaEventQuery);
+CGC_IGNORED(cudaEventDestroy);
+CGC_IGNORED(cudaFuncSetAttribute);
+CGC_IGNORED(cudaFuncSetCacheConfig);
+CGC_IGNORED(cudaFuncSetSharedMemConfig);
+CGC_IGNORED(cudaDeviceSetCacheConfig);
+CGC_IGNORED(cudaDeviceSetSharedMemConfig);
+CGC_IGNORED(cudaSetDeviceFlags);
+CGC_IGNORED(cudaMemPrefetchAsync);
+CGC_IGNORED(cudaMemAdvise);
+CGC_IGNORED(cudaHostRegister);
+CGC_IGNORED(cudaHostUnregister);
+CGC_IGNORED(cudaProfilerStart);
+CGC_IGNORED(cudaProfilerStop);
+CGC_IGNORED(cudaDeviceReset);
+CGC_IGNORED(nvtx);
+CGC_MAKES_HANDLE(cudaStreamCreate);
+CGC_MAKES_HANDLE(cudaStreamCreateWithFlags);
+CGC_MAKES_HANDLE(cudaStreamCreateWithPriority);
+CGC_MAKES_HANDLE(cudaEventCreate);
+CGC_MAKES_HANDLE(cudaEventCreateWithFlags);
 
-                                                            inline const char* cudaGetErrorString(int) {
-    return "no error";
-}
+inline const char* cudaGetErrorString(int) { return "no error"; }
 inline const char* cudaGetErrorName(int) { return "cudaSuccess"; }
 inline int cudaDeviceGetStreamPriorityRange(int* least, int* greatest) { return *least = *greatest = 0; }
 
@@ -144,17 +95,17 @@ inline int cudaFreeHost(void* pointer) { return cgc_free(pointer), 0; }
 #define CGC_WITH_ASYNC(NAME, PARAMETERS, CALL)     \
     inline int NAME PARAMETERS { return CALL, 0; } \
     inline int NAME##Async PARAMETERS { return CALL, 0; }
-CGC_WITH_ASYNC(cudaMemcpy, (void* to, const void* from, size_t bytes, ...), cgc_copy(to, from, bytes))
+CGC_WITH_ASYNC(cudaMemcpy, (void* to, const void* from, size_t bytes, ...), cgc_copy(to, from, bytes));
 CGC_WITH_ASYNC(cudaMemcpyToSymbol, (char* to, const void* from, size_t bytes, size_t offset, ...),
-               cgc_copy(to + offset, from, bytes))
+               cgc_copy(to + offset, from, bytes));
 CGC_WITH_ASYNC(cudaMemcpyFromSymbol, (void* to, const char* from, size_t bytes, size_t offset, ...),
-               cgc_copy(to, from + offset, bytes))
-CGC_WITH_ASYNC(cudaMemset, (void* to, int byte, size_t bytes, ...), cgc_fill(to, byte, bytes))
+               cgc_copy(to, from + offset, bytes));
+CGC_WITH_ASYNC(cudaMemset, (void* to, int byte, size_t bytes, ...), cgc_fill(to, byte, bytes));
 CGC_WITH_ASYNC(cudaMemcpy2D,
                (void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width, size_t height, ...),
-               cgc_copy_rows(to, to_pitch, from, from_pitch, width, height))
+               cgc_copy_rows(to, to_pitch, from, from_pitch, width, height));
 CGC_WITH_ASYNC(cudaMemset2D, (void* to, size_t pitch, int byte, size_t width, size_t height, ...),
-               cgc_fill_rows(to, pitch, byte, width, height))
+               cgc_fill_rows(to, pitch, byte, width, height));
 
 // Textures. A CUDA array is a temporary with pitched rows.
 
@@ -184,15 +135,16 @@ inline size_t whole_rows(const Array* array, size_t x, size_t bytes) {
 }
 CGC_WITH_ASYNC(cudaMemcpy2DToArray,
                (Array * to, size_t x, size_t y, const void* from, size_t pitch, size_t width, size_t height, ...),
-               cgc_copy_rows(to->at(x, y), to->pitch, from, pitch, width, height))
+               cgc_copy_rows(to->at(x, y), to->pitch, from, pitch, width, height));
 CGC_WITH_ASYNC(cudaMemcpy2DFromArray,
                (void* to, size_t pitch, Array* from, size_t x, size_t y, size_t width, size_t height, ...),
-               cgc_copy_rows(to, pitch, from->at(x, y), from->pitch, width, height))
+               cgc_copy_rows(to, pitch, from->at(x, y), from->pitch, width, height));
 CGC_WITH_ASYNC(cudaMemcpyToArray, (Array * to, size_t x, size_t y, const void* from, size_t bytes, ...),
-               cgc_copy_rows(to->at(0, y), to->pitch, from, to->row_bytes(), to->row_bytes(), whole_rows(to, x, bytes)))
+               cgc_copy_rows(to->at(0, y), to->pitch, from, to->row_bytes(), to->row_bytes(),
+                             whole_rows(to, x, bytes)));
 CGC_WITH_ASYNC(cudaMemcpyFromArray, (void* to, Array* from, size_t x, size_t y, size_t bytes, ...),
                cgc_copy_rows(to, from->row_bytes(), from->at(0, y), from->pitch, from->row_bytes(),
-                             whole_rows(from, x, bytes)))
+                             whole_rows(from, x, bytes)));
 
 inline int cudaCreateTextureObject(size_t* texture, const cudaResourceDesc* resource, const cudaTextureDesc* how,
                                    const void* view) {
@@ -215,7 +167,7 @@ inline int cudaCreateTextureObject(size_t* texture, const cudaResourceDesc* reso
                                 how->filterMode, how->normalizedCoords, how->readMode);
     return 0;
 }
-CGC_IGNORED(cudaDestroyTextureObject)
+CGC_IGNORED(cudaDestroyTextureObject);
 inline int cudaCreateSurfaceObject(...) { return cgc_reject_surface(), 0; }
 
 // The device that the graph is compiled for.
@@ -314,31 +266,22 @@ inline int cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* ker
     return attributes->maxThreadsPerBlock = bound != 0 ? bound : 256, 0;
 }
 
-// Clocks.
-
-inline long now() { return cgc_unknown("a clock"); }
-inline int cudaEventElapsedTime(float* milliseconds, ...) { return *milliseconds = now(), 0; }
-inline int cudaEventElapsedTime_v2(float* milliseconds, ...) { return *milliseconds = now(), 0; }
-inline long clock() { return now(); }
-inline long time(long* copy) { return copy ? *copy = now() : now(); }
-inline int gettimeofday(long* parts, ...) { return parts[0] = parts[1] = now(), 0; }
-inline int clock_gettime(int, long* parts) { return parts[0] = parts[1] = now(), 0; }
-inline double omp_get_wtime() { return now(); }
-inline long _ZNSt6chrono3_V212steady_clock3nowEv() { return now(); }
-inline long _ZNSt6chrono3_V212system_clock3nowEv() { return now(); }
+inline int cudaEventElapsedTime(float* milliseconds, ...) { return *milliseconds = cgc_unknown("a clock"), 0; }
+inline int cudaEventElapsedTime_v2(float* milliseconds, ...) { return *milliseconds = cgc_unknown("a clock"), 0; }
 
 // cuBLAS. Its matrices are column-major and the ready-made externs' row-major, so the operands change places.
 
-CGC_MAKES_HANDLE(cublasCreate_v2)
-CGC_IGNORED(cublasDestroy_v2)
-CGC_IGNORED(cublasSetStream_v2) CGC_IGNORED(cublasSetWorkspace_v2)
-    // Every mode allows full precision.
-    CGC_IGNORED(cublasSetMathMode)
+CGC_MAKES_HANDLE(cublasCreate_v2);
+CGC_IGNORED(cublasDestroy_v2);
+CGC_IGNORED(cublasSetStream_v2);
+CGC_IGNORED(cublasSetWorkspace_v2);
+// Every mode allows full precision.
+CGC_IGNORED(cublasSetMathMode);
 
-        template <class T>
-        int multiply(const char* plain, const char* scaled, int transposes_a, int transposes_b, long m, long n, long k,
-                     T alpha, const T* a, long lda, long stride_a, const T* b, long ldb, long stride_b, T beta, T* c,
-                     long ldc, long stride_c, long batch) {
+template <class T>
+int multiply(const char* plain, const char* scaled, int transposes_a, int transposes_b, long m, long n, long k, T alpha,
+             const T* a, long lda, long stride_a, const T* b, long ldb, long stride_b, T beta, T* c, long ldc,
+             long stride_c, long batch) {
     cgc_demand(lda == (transposes_a ? k : m) && ldb == (transposes_b ? n : k) && ldc == m &&
                    (batch == 1 || (stride_a == m * k && stride_b == k * n && stride_c == m * n)),
                "a graph's matrix products take only dense matrices, one after another; use an extern for this one");
@@ -362,137 +305,12 @@ CGC_IGNORED(cublasSetStream_v2) CGC_IGNORED(cublasSetWorkspace_v2)
         return cublas##LETTER##gemmStridedBatched(nullptr, op_a, op_b, m, n, k, alpha, a, lda, 0, b, ldb, 0, beta, c, \
                                                   ldc, 0, 1);                                                         \
     }
-CGC_GEMM(S, float, "f32")
-CGC_GEMM(D, double, "f64")
-
-// The C library.
-
-inline void* malloc(size_t bytes) { return cgc_allocate_host(bytes); }
-inline void* aligned_alloc(size_t, size_t bytes) { return cgc_allocate_host(bytes); }
-inline int posix_memalign(void** to, size_t, size_t bytes) { return *to = cgc_allocate_host(bytes), 0; }
-inline void* calloc(size_t count, size_t size) {
-    void* memory = cgc_allocate_host(count * size);
-    return cgc_fill(memory, 0, count * size), memory;
-}
-inline void free(void* pointer) { cgc_free(pointer); }
-inline void* memcpy(void* to, const void* from, size_t bytes) { return cgc_copy(to, from, bytes), to; }
-inline void* memmove(void* to, const void* from, size_t bytes) { return cgc_move(to, from, bytes), to; }
-inline void* memset(void* to, int byte, size_t bytes) { return cgc_fill(to, byte, bytes), to; }
-inline int memcmp(const unsigned char* a, const unsigned char* b, size_t bytes) {
-    for (size_t i = 0; i < bytes; ++i) {
-        if (a[i] != b[i]) return a[i] - b[i];
-    }
-    return 0;
-}
-inline size_t strlen(const char* text) {
-    size_t length = 0;
-    while (text[length] != 0) ++length;
-    return length;
-}
-inline int strncmp(const unsigned char* a, const unsigned char* b, size_t most) {
-    for (size_t i = 0; i < most; ++i) {
-        if (a[i] != b[i] || a[i] == 0) return a[i] - b[i];
-    }
-    return 0;
-}
-inline int strcmp(const unsigned char* a, const unsigned char* b) { return strncmp(a, b, -1); }
-inline char* strcpy(char* to, const char* from) { return cgc_copy(to, from, strlen(from) + 1), to; }
-inline void* memchr(unsigned char* text, int letter, size_t bytes) {
-    for (size_t i = 0; i < bytes; ++i) {
-        if (text[i] == static_cast<unsigned char>(letter)) return text + i;
-    }
-    return nullptr;
-}
-inline long strtol(const char* text, char** end, int base) { return cgc_parse_integer(text, end, base); }
-inline long strtoll(const char* text, char** end, int base) { return cgc_parse_integer(text, end, base); }
-inline double strtod(const char* text, char** end) { return cgc_parse_double(text, end); }
-inline long atol(const char* text) { return strtol(text, nullptr, 10); }
-inline long atoll(const char* text) { return strtol(text, nullptr, 10); }
-inline int atoi(const char* text) { return int(atol(text)); }
-inline double atof(const char* text) { return strtod(text, nullptr); }
-inline int abs(int x) { return x < 0 ? -x : x; }
-inline long labs(long x) { return x < 0 ? -x : x; }
-inline long llabs(long x) { return x < 0 ? -x : x; }
-inline double ldexp(double x, int power) { return x * ::exp2(double(power)); }
-inline float ldexpf(float x, int power) { return float(x * ::exp2(double(power))); }
-
-// glibc's `rand`: each number is the sum of the 3rd and the 31st before it, less its last bit.
-inline struct Generator {
-    unsigned ring[31], oldest;
-    bool is_seeded;
-} generator;
-inline int rand() {
-    cgc_demand(generator.is_seeded,
-               "a launch can't go on from the last one's random numbers; call 'srand' at the start of the graph");
-    unsigned& sum = generator.ring[(generator.oldest + 3) % 31];
-    sum += generator.ring[generator.oldest];
-    generator.oldest = (generator.oldest + 1) % 31;
-    return int(sum >> 1);
-}
-inline void srand(unsigned seed) {
-    generator = {{seed == 0 ? 1 : seed}, 0, true};
-    for (int i = 1; i < 31; ++i)
-        generator.ring[i] = (16807L * int(generator.ring[i - 1]) % 2147483647 + 2147483647) % 2147483647;
-    for (int i = 0; i < 310; ++i) rand();
-}
-
-// Printing. Anything else that a stream does has no body, and so is an error.
-
-inline const long stdout = 1;
-inline const long stderr = 2;
-inline int vprintf(const char* format, void* list) { return cgc_print_list(format, list), 0; }
-inline int vfprintf(void* stream, const char* format, void* list) {
-    return cgc_check_stream(stream), vprintf(format, list);
-}
-inline int puts(const char* text) { return ::printf("%s\n", text), 0; }
-inline int fputs(const char* text, FILE* stream) { return ::fprintf(stream, "%s", text), 0; }
-inline int putchar(int letter) { return ::printf("%c", letter), letter; }
-#define CGC_INSERT(NAME, TYPE, FORMAT) \
-    inline void* NAME(void* stream, TYPE value) { return cgc_check_stream(stream), ::printf(FORMAT, value), stream; }
-CGC_INSERT(_ZNSolsEb, bool, "%d")
-CGC_INSERT(_ZNSolsEs, short, "%d")
-CGC_INSERT(_ZNSolsEt, unsigned short, "%d") CGC_INSERT(_ZNSolsEi, int, "%d") CGC_INSERT(
-    _ZNSolsEj, unsigned,
-    "%u") CGC_INSERT(_ZNSolsEl, long,
-                     "%ld") CGC_INSERT(_ZNSolsEm, unsigned long,
-                                       "%lu") CGC_INSERT(_ZNSolsEx, long,
-                                                         "%ld") CGC_INSERT(_ZNSolsEy, unsigned long,
-                                                                           "%lu") CGC_INSERT(_ZNSolsEf, float,
-                                                                                             "%g") CGC_INSERT(_ZNSolsEd,
-                                                                                                              double,
-                                                                                                              "%g")
-    CGC_INSERT(_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_c, char, "%c") CGC_INSERT(
-        _ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc, const char*,
-        "%s") inline void* _ZSt16__ostream_insertIcSt11char_traitsIcEERSt13basic_ostreamIT_T0_ES6_PKS3_l(void* stream,
-                                                                                                         const char*
-                                                                                                             text,
-                                                                                                         long length) {
-    return cgc_check_stream(stream), ::printf("%.*s", int(length), text), stream;
-}
-inline void* _ZSt4endlIcSt11char_traitsIcEERSt13basic_ostreamIT_T0_ES6_(void* stream) {
-    return cgc_check_stream(stream), ::printf("\n"), stream;
-}
-inline void* _ZNSo5flushEv(void* stream) { return stream; }
-
-// The C++ library: `new` and `delete`, in each of their forms.
-
-inline const char __libc_single_threaded = 1;
-#define CGC_NEW(NAME) \
-    inline void* NAME(size_t bytes, ...) { return cgc_allocate_host(bytes); }
-#define CGC_DELETE(NAME) \
-    inline void NAME(void* pointer, ...) { cgc_free(pointer); }
-CGC_NEW(_Znwm)
-CGC_NEW(_Znam)
-CGC_NEW(_ZnwmSt11align_val_t) CGC_NEW(_ZnamSt11align_val_t) CGC_NEW(_ZnwmRKSt9nothrow_t) CGC_NEW(_ZnamRKSt9nothrow_t)
-    CGC_DELETE(_ZdlPv) CGC_DELETE(_ZdaPv) CGC_DELETE(_ZdlPvm) CGC_DELETE(_ZdaPvm) CGC_DELETE(_ZdlPvmSt11align_val_t)
-        CGC_DELETE(_ZdaPvmSt11align_val_t)
+CGC_GEMM(S, float, "f32");
+CGC_GEMM(D, double, "f64");
 
 #undef CGC_IGNORED
 #undef CGC_MAKES_HANDLE
 #undef CGC_WITH_ASYNC
 #undef CGC_GEMM
-#undef CGC_INSERT
-#undef CGC_NEW
-#undef CGC_DELETE
 
 }  // namespace cgc_models

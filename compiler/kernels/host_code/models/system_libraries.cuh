@@ -1,0 +1,149 @@
+// The C and C++ libraries: see primitives.cuh.
+
+namespace cgc_models {
+
+// Clocks.
+
+inline long now() { return cgc_unknown("a clock"); }
+inline long clock() { return now(); }
+inline long time(long* copy) { return copy ? *copy = now() : now(); }
+inline int gettimeofday(long* parts, ...) { return parts[0] = parts[1] = now(), 0; }
+inline int clock_gettime(int, long* parts) { return parts[0] = parts[1] = now(), 0; }
+inline double omp_get_wtime() { return now(); }
+inline long _ZNSt6chrono3_V212steady_clock3nowEv() { return now(); }
+inline long _ZNSt6chrono3_V212system_clock3nowEv() { return now(); }
+
+// The C library.
+
+inline int __cxa_atexit(...) { return 0; }
+inline void* malloc(size_t bytes) { return cgc_allocate_host(bytes); }
+inline void* aligned_alloc(size_t, size_t bytes) { return cgc_allocate_host(bytes); }
+inline int posix_memalign(void** to, size_t, size_t bytes) { return *to = cgc_allocate_host(bytes), 0; }
+inline void* calloc(size_t count, size_t size) {
+    void* memory = cgc_allocate_host(count * size);
+    return cgc_fill(memory, 0, count * size), memory;
+}
+inline void free(void* pointer) { cgc_free(pointer); }
+inline void* memcpy(void* to, const void* from, size_t bytes) { return cgc_copy(to, from, bytes), to; }
+inline void* memmove(void* to, const void* from, size_t bytes) { return cgc_move(to, from, bytes), to; }
+inline void* memset(void* to, int byte, size_t bytes) { return cgc_fill(to, byte, bytes), to; }
+inline int memcmp(const unsigned char* a, const unsigned char* b, size_t bytes) {
+    for (size_t i = 0; i < bytes; ++i) {
+        if (a[i] != b[i]) return a[i] - b[i];
+    }
+    return 0;
+}
+inline size_t strlen(const char* text) {
+    size_t length = 0;
+    while (text[length] != 0) ++length;
+    return length;
+}
+inline int strncmp(const unsigned char* a, const unsigned char* b, size_t most) {
+    for (size_t i = 0; i < most; ++i) {
+        if (a[i] != b[i] || a[i] == 0) return a[i] - b[i];
+    }
+    return 0;
+}
+inline int strcmp(const unsigned char* a, const unsigned char* b) { return strncmp(a, b, -1); }
+inline char* strcpy(char* to, const char* from) { return cgc_copy(to, from, strlen(from) + 1), to; }
+inline void* memchr(unsigned char* text, int letter, size_t bytes) {
+    for (size_t i = 0; i < bytes; ++i) {
+        if (text[i] == static_cast<unsigned char>(letter)) return text + i;
+    }
+    return nullptr;
+}
+inline long strtol(const char* text, char** end, int base) { return cgc_parse_integer(text, end, base); }
+inline long strtoll(const char* text, char** end, int base) { return cgc_parse_integer(text, end, base); }
+inline double strtod(const char* text, char** end) { return cgc_parse_double(text, end); }
+inline long atol(const char* text) { return strtol(text, nullptr, 10); }
+inline long atoll(const char* text) { return strtol(text, nullptr, 10); }
+inline int atoi(const char* text) { return int(atol(text)); }
+inline double atof(const char* text) { return strtod(text, nullptr); }
+inline int abs(int x) { return x < 0 ? -x : x; }
+inline long labs(long x) { return x < 0 ? -x : x; }
+inline long llabs(long x) { return x < 0 ? -x : x; }
+inline double ldexp(double x, int power) { return x * ::exp2(double(power)); }
+inline float ldexpf(float x, int power) { return float(x * ::exp2(double(power))); }
+
+// glibc's `rand`: each number is the sum of the 3rd and the 31st before it, less its last bit.
+inline struct Generator {
+    unsigned ring[31], oldest;
+    bool is_seeded;
+} generator;
+inline int rand() {
+    cgc_demand(generator.is_seeded,
+               "a launch can't go on from the last one's random numbers; call 'srand' at the start of the graph");
+    unsigned& sum = generator.ring[(generator.oldest + 3) % 31];
+    sum += generator.ring[generator.oldest];
+    generator.oldest = (generator.oldest + 1) % 31;
+    return int(sum >> 1);
+}
+inline void srand(unsigned seed) {
+    generator = {{seed == 0 ? 1 : seed}, 0, true};
+    for (int i = 1; i < 31; ++i)
+        generator.ring[i] = (16807L * int(generator.ring[i - 1]) % 2147483647 + 2147483647) % 2147483647;
+    for (int i = 0; i < 310; ++i) rand();
+}
+
+// Printing. Anything else that a stream does has no body, and so is an error.
+
+inline const long stdout = 1;
+inline const long stderr = 2;
+inline int vprintf(const char* format, void* list) { return cgc_print_list(format, list), 0; }
+inline int vfprintf(void* stream, const char* format, void* list) {
+    return cgc_check_stream(stream), vprintf(format, list);
+}
+inline int fflush(...) { return 0; }
+inline int puts(const char* text) { return ::printf("%s\n", text), 0; }
+inline int fputs(const char* text, FILE* stream) { return ::fprintf(stream, "%s", text), 0; }
+inline int putchar(int letter) { return ::printf("%c", letter), letter; }
+#define CGC_INSERT(NAME, TYPE, FORMAT) \
+    inline void* NAME(void* stream, TYPE value) { return cgc_check_stream(stream), ::printf(FORMAT, value), stream; }
+CGC_INSERT(_ZNSolsEb, bool, "%d");
+CGC_INSERT(_ZNSolsEs, short, "%d");
+CGC_INSERT(_ZNSolsEt, unsigned short, "%d");
+CGC_INSERT(_ZNSolsEi, int, "%d");
+CGC_INSERT(_ZNSolsEj, unsigned, "%u");
+CGC_INSERT(_ZNSolsEl, long, "%ld");
+CGC_INSERT(_ZNSolsEm, unsigned long, "%lu");
+CGC_INSERT(_ZNSolsEx, long, "%ld");
+CGC_INSERT(_ZNSolsEy, unsigned long, "%lu");
+CGC_INSERT(_ZNSolsEf, float, "%g");
+CGC_INSERT(_ZNSolsEd, double, "%g");
+CGC_INSERT(_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_c, char, "%c");
+CGC_INSERT(_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc, const char*, "%s");
+inline void* _ZSt16__ostream_insertIcSt11char_traitsIcEERSt13basic_ostreamIT_T0_ES6_PKS3_l(void* stream,
+                                                                                           const char* text,
+                                                                                           long length) {
+    return cgc_check_stream(stream), ::printf("%.*s", int(length), text), stream;
+}
+inline void* _ZSt4endlIcSt11char_traitsIcEERSt13basic_ostreamIT_T0_ES6_(void* stream) {
+    return cgc_check_stream(stream), ::printf("\n"), stream;
+}
+inline void* _ZNSo5flushEv(void* stream) { return stream; }
+
+// The C++ library: `new` and `delete`, in each of their forms.
+
+inline const char __libc_single_threaded = 1;
+#define CGC_NEW(NAME) \
+    inline void* NAME(size_t bytes, ...) { return cgc_allocate_host(bytes); }
+#define CGC_DELETE(NAME) \
+    inline void NAME(void* pointer, ...) { cgc_free(pointer); }
+CGC_NEW(_Znwm);
+CGC_NEW(_Znam);
+CGC_NEW(_ZnwmSt11align_val_t);
+CGC_NEW(_ZnamSt11align_val_t);
+CGC_NEW(_ZnwmRKSt9nothrow_t);
+CGC_NEW(_ZnamRKSt9nothrow_t);
+CGC_DELETE(_ZdlPv);
+CGC_DELETE(_ZdaPv);
+CGC_DELETE(_ZdlPvm);
+CGC_DELETE(_ZdaPvm);
+CGC_DELETE(_ZdlPvmSt11align_val_t);
+CGC_DELETE(_ZdaPvmSt11align_val_t);
+
+#undef CGC_INSERT
+#undef CGC_NEW
+#undef CGC_DELETE
+
+}  // namespace cgc_models
