@@ -146,12 +146,12 @@ std::string Elaborator::host_text(const Node& node, HostCall& call) {
     const bool is_ordered = node.kind == Kind::conditional || op == "&&" || op == "||" || op == ",";
     const ScopedValue sequence(call.sequence, is_ordered && !call.sequence ? &node : call.sequence);
     std::string text;
-    const char* copied = node.text.data();
+    size_t copied = 0;
     for (const Node& child : node.children) {
-        text.append(copied, child.text.data()).append(host_text(child, call));
-        copied = child.text.data() + child.text.size();
+        text.append(node.text.substr(copied, child.begin - node.begin - copied)).append(host_text(child, call));
+        copied = child.end() - node.begin;
     }
-    return text.append(copied, node.text.data() + node.text.size());
+    return text.append(node.text.substr(copied));
 }
 
 std::string Elaborator::host_text(Nodes arguments, HostCall& call) {
@@ -218,6 +218,7 @@ const kernels::HostEntry& Elaborator::compile_for_host(HostCall& call, const std
         bind_for_host(*variable, call);
     }
     std::vector<std::string> parameters;
+    parameters.reserve(call.bindings.size());
     for (const HostCall::Binding& binding : call.bindings) parameters.push_back(binding.parameter);
     return unit.compile(parameters, {fmt::format("{}{{ {}; }}", call.constants, code), where});
 }
@@ -406,6 +407,7 @@ void Elaborator::write_call(const std::string& file, const std::string& name, co
     LooseExpression& written = library.expansions[name];
     if (written.text.empty()) {
         std::vector<std::string_view> names;
+        names.reserve(parameters.size());
         for (const syntax::Parameter& parameter : parameters) names.push_back(parameter.name.text);
         written.text = fmt::format("{}({})", name, fmt::join(names, ", "));
         written.parsed = syntax::parse(written.text, syntax::Goal::expression);

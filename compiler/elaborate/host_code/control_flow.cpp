@@ -201,7 +201,7 @@ void Evaluator::join(Exits& exits, Expr condition, Exit exit) {
     if (same == exits.end()) {
         same = exits.insert(exits.end(), {exit.target, builder_.never, std::move(exit.memory)});
     } else {
-        same->memory = space_.merge(condition, exit.memory, std::move(same->memory));
+        same->memory = space_.merge(condition, exit.memory, same->memory);
     }
     // The others' condition needn't say again that `condition` is false.
     const ir::ExprNode other = exprs_[same->condition];

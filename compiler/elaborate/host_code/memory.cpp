@@ -127,7 +127,7 @@ Expr AddressSpace::stabilise(Expr value, ir::Assign& assign) const {
     return is_host_pointer(value) ? value : builder_.stabilise(value, assign);
 }
 
-Memory AddressSpace::merge(Expr condition, const Memory& if_true, Memory if_false) const {
+Memory AddressSpace::merge(Expr condition, const Memory& if_true, const Memory& if_false) const {
     Memory merged = if_false;
     ir::Assign assign;
     for_each_difference(if_false, if_true, [&](ObjectId object, Span span, Expr no, Expr yes) {

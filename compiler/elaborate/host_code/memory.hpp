@@ -79,7 +79,7 @@ public:
 
     /// Like the builder's, but it keeps host pointers and unknown values off the device.
     Expr stabilise(Expr value, ir::Assign& assign) const;
-    Memory merge(Expr condition, const Memory& if_true, Memory if_false) const;
+    Memory merge(Expr condition, const Memory& if_true, const Memory& if_false) const;
 
     /// The same for states, by their cells.
     Expr merge_states(Expr condition, Expr if_true, Expr if_false);

@@ -65,9 +65,8 @@ std::optional<Bytes> Evaluator::primitive(std::string_view name, const llvm::Cal
     } else if (name == "cgc_check_stream") {
         check_stream(given[0]);
     } else if (name == "cgc_demand") {
-        const std::string message = text(1);
         builder_.need(given[0], Known::launch, where(), "what this call is given");
-        builder_.require(given[0], where(), [&] { return message; });
+        builder_.require(given[0], where(), [&] { return text(1); });
     } else if (name == "cgc_call_library") {
         std::vector<Expr> arguments;
         for (size_t i = 2; i < given.size(); ++i) {
@@ -137,6 +136,7 @@ const kernels::Kernel& Evaluator::kernel_for(const Symbol& symbol) {
     const kernels::KernelSpelling spelling = symbol.unit->spell(symbol);
     if (!spelling.declarations.empty()) module.unit->add({{spelling.declarations, spelling.lambda}});
     std::vector<kernels::Snippet> arguments;
+    arguments.reserve(spelling.parameter_types.size());
     for (const std::string& type : spelling.parameter_types) arguments.push_back({"*(" + type + "*)0", where()});
     return *(kernel = &module.unit->resolve({{spelling.callee, where()}}, arguments));
 }
