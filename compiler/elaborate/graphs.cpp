@@ -210,8 +210,13 @@ std::vector<format::DeclaredParameter> Elaborator::signature() {
             const auto is_that_size = [&](const Parameter& other) { return is_size(other) && other.name.text == text; };
             return std::string(std::ranges::any_of(parameters, is_that_size) ? text : "");
         };
-        for (const Node& clause : parameter.extents)
+        const auto written = [](const Node* node) { return std::string(node ? node->text : ""); };
+        for (const Node& clause : parameter.extents) {
             result.back().extents.push_back(lone_size(syntax::Clause(clause).expression));
+            result.back().written_extents.push_back(written(syntax::Clause(clause).expression));
+        }
+        result.back().written_length = written(parameter.length);
+        result.back().written_default = written(parameter.value);
         if (parameter.length) result.back().list_length = lone_size(parameter.length);
     }
     return result;

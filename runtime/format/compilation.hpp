@@ -87,6 +87,9 @@ struct DeclaredParameter {
     bool host = false;
     /// Of a list of arrays, whose `extents` are its members': the size that stands alone as its length, or "".
     std::optional<std::string> list_length;
+    /// The text of each extent, of a list's length and of the default. A compiled graph has none of them.
+    std::vector<std::string> written_extents;
+    std::string written_length, written_default;
 };
 
 /// A compiled graph has no lists: each member is an array parameter of its own, with a name such as "w[3]".
