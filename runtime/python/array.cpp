@@ -20,13 +20,21 @@ const Framework& framework_of_type(nb::handle type) {
     // Never destroyed, since it would outlast the interpreter.
     static auto& known = *new std::map<PyObject*, Framework>;
     if (const auto found = known.find(type.ptr()); found != known.end()) return found->second;
-    if (!nb::hasattr(type, "__dlpack__")) {
+    const dlpack::ExchangeApi* exchange = find_exchange_api(type);
+    if (!exchange && !nb::hasattr(type, "__dlpack__")) {
         throw BadArgument(fmt::format("must be an array that supports DLPack, not {}", nb::type_name(type).c_str()));
     }
-    Framework framework{nb::module_::import_("cgc._frameworks").attr("framework_of")(type), find_exchange_api(type)};
-    if (nb::object function = framework.python.attr("current_stream"); !function.is_none()) {
-        framework.stream_function = std::move(function);
+    Framework framework{nb::module_::import_("cgc._frameworks").attr("framework_of")(type), exchange};
+    if (const nb::object refusal = framework.python.attr("refusal"); !refusal.is_none()) {
+        throw BadArgument(nb::str(refusal).c_str());
     }
+    const auto optional = [&](const char* name) {
+        const nb::object function = framework.python.attr(name);
+        return function.is_none() ? nb::object() : function;
+    };
+    framework.stream_function = optional("current_stream");
+    framework.on_write = optional("on_write");
+    framework.has_lazy_views = nb::cast<bool>(framework.python.attr("has_lazy_views"));
     framework.immutable = nb::cast<bool>(framework.python.attr("immutable"));
     framework.has_quick_attributes = nb::cast<bool>(framework.python.attr("has_quick_attributes"));
     return known.emplace(type.inc_ref().ptr(), std::move(framework)).first->second;
@@ -87,11 +95,6 @@ void Array::locate(nb::handle object) try {
         dlpack::Tensor tensor;
         if (framework->exchange->describe(object.ptr(), &tensor) != 0) throw nb::python_error();
         describe(tensor);
-        // PyTorch conjugates lazily, which DLPack can't express.
-        if (type.code == static_cast<uint8_t>(dlpack::Code::Complex) && nb::hasattr(object, "is_conj") &&
-            nb::cast<bool>(object.attr("is_conj")())) {
-            throw BadArgument("is a conjugated view; pass its resolve_conj()");
-        }
     } else if (framework->has_quick_attributes) {
         read_attributes();
     } else if (framework->has_current_stream()) {
@@ -100,8 +103,18 @@ void Array::locate(nb::handle object) try {
         const nb::object place = object.attr("__dlpack_device__")();
         device = device_index(nb::cast<int32_t>(nb::int_(place[0])), nb::cast<int32_t>(place[1]));
     }
+    if (!framework->has_lazy_views) return;
+    static const nb::handle is_neg = interned("is_neg"), is_conj = interned("is_conj");
+    refuse_lazy_view(is_neg, "is a negated view; pass its resolve_neg()");
+    if (type.code == static_cast<uint8_t>(dlpack::Code::Complex)) {
+        refuse_lazy_view(is_conj, "is a conjugated view; pass its resolve_conj()");
+    }
 } catch (const nb::python_error& error) {
     cannot_export(error);
+}
+
+void Array::refuse_lazy_view(nb::handle test, const char* fault) const {
+    if (nb::cast<bool>(array.attr(test)())) throw BadArgument(fault);
 }
 
 void Array::finish_reading(Stream stream) {

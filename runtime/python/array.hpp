@@ -29,7 +29,10 @@ struct Framework {
     nb::object python;
     const dlpack::ExchangeApi* exchange = nullptr;
     nb::object stream_function;
+    nb::object on_write;  ///< Takes a list of the arrays that a call is about to write.
     bool immutable = false;
+    /// PyTorch negates and conjugates lazily, which DLPack can't express.
+    bool has_lazy_views = false;
     /// CuPy's attributes are quicker to read than an export, which is then needed only once for each dtype.
     bool has_quick_attributes = false;
     mutable std::vector<std::pair<nb::object, dlpack::Type>> exported_dtypes;
@@ -65,6 +68,7 @@ struct Array : Reference {
 
 private:
     void read_attributes();
+    void refuse_lazy_view(nb::handle test, const char* fault) const;
     void export_with(nb::handle stream);
     void describe(const dlpack::Tensor& tensor);
 };

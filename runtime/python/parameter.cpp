@@ -130,19 +130,35 @@ void Parameter::check(const Array& array) const {
                                     : !type.scalar && shape.size() > extents.size() && shape.back() == 1;
     if (has_last) shape = shape.first(shape.size() - 1);
     const bool is_one_element = extents.empty() && shape.size() == 1 && shape[0] == 1;
+    if (extents.size() == 1 && (last == 0 || has_last)) return;
+    if (extents.size() == 1) {
+        throw BadArgument(fmt::format("is {}, so its last axis must have length {}, but its shape is {}", declaration(),
+                                      last, shape_text(array.shape)));
+    }
     if ((last != 0 && !has_last) || (shape.size() != extents.size() && !is_one_element)) {
         const size_t axes = extents.size() + (last != 0);
         throw BadArgument(fmt::format(
             "is {}, so it must have {} {}{}, but its shape is {}", declaration(), axes, axes == 1 ? "axis" : "axes",
             last != 0 ? fmt::format(", the last of length {}", last) : "", shape_text(array.shape)));
     }
-    if (is_written() && array.read_only) throw BadArgument("is written by the graph, but the array is read-only");
+}
+
+bool Parameter::flattens(const Array& array) const {
+    return extents.size() == 1 && array.shape.size() != (element_axis(array.type) != 0 ? 2 : 1);
+}
+
+int64_t Parameter::extent(const Array& array, size_t axis) const {
+    return extents.size() == 1 ? static_cast<int64_t>(array.bytes / type.size) : array.shape[axis];
 }
 
 void Parameter::check_shape(const Array& array, const std::vector<int64_t>& expected, bool may_be_longer) const {
     for (size_t axis = 0; axis < expected.size(); ++axis) {
-        if (array.shape[axis] == expected[axis] || (axis == 0 && may_be_longer && array.shape[0] > expected[0]))
-            continue;
+        const int64_t given = extent(array, axis);
+        if (given == expected[axis] || (axis == 0 && may_be_longer && given > expected[0])) continue;
+        if (flattens(array)) {
+            throw BadArgument(
+                fmt::format("must have {} elements, but its shape is {}", expected[0], shape_text(array.shape)));
+        }
         Integers wanted = array.shape;
         std::ranges::copy(expected, wanted.begin());
         throw BadArgument(fmt::format("must have shape {}, not {}", shape_text(wanted), shape_text(array.shape)));
@@ -173,6 +189,19 @@ void Parameter::set_scalar(Graph& graph, nb::handle value) const {
     }
     const std::string bytes = type.scalar ? vector_bytes(value, type) : struct_bytes(value, type);
     graph.set_bytes(name, bytes.data(), bytes.size());
+}
+
+nb::object python_value(const format::ElementType& type, std::span<const std::byte> bytes) {
+    if (!type.scalar) return nb::bytes(bytes.data(), bytes.size());
+    nb::list lanes;
+    for (size_t i = 0; i < type.lanes; ++i) {
+        const Scalar lane = Scalar::from_bytes(*type.scalar, &bytes[i * format::size_of(*type.scalar)]);
+        lanes.append(format::is_floating(lane.type) ? nb::cast(lane.as_double())
+                     : format::is_signed(lane.type) ? nb::cast(lane.as_integer())
+                                                    : nb::cast(lane.bits));
+    }
+    if (type.lanes == 1) return lanes[0];
+    return std::move(lanes);
 }
 
 }  // namespace cgc::python

@@ -16,8 +16,11 @@ struct Parameter : format::DeclaredParameter {
     bool is_array() const { return kind >= format::ParameterKind::in; }
     bool is_written() const { return kind >= format::ParameterKind::out; }
 
-    /// Checks the type, the number of axes, and that it can be written if it must.
+    /// Checks the type and the number of axes. The next three take an array that has passed.
     void check(const Array& array) const;
+    /// A parameter of one dimension takes the elements of an array with any number of axes.
+    bool flattens(const Array& array) const;
+    int64_t extent(const Array& array, size_t axis) const;
     /// `expected` is the declared shape at the present sizes. With `may_be_longer`, the first axis may exceed it.
     void check_shape(const Array& array, const std::vector<int64_t>& expected, bool may_be_longer) const;
     /// The dtype of an array for this parameter, and its shape, which may have one more axis than `declared`.
@@ -39,5 +42,8 @@ private:
 
     dlpack::Type lane_{};
 };
+
+/// A scalar's bytes as `set_scalar` takes them: a number, a list of lanes, or bytes for a struct.
+nb::object python_value(const format::ElementType& type, std::span<const std::byte> bytes);
 
 }  // namespace cgc::python

@@ -36,6 +36,21 @@ def test_a_size_that_no_shape_gives_goes_by_keyword(graph, library):
     assert graph("differences")(library.array([1, 4, 9], "int32"), n=2).tolist() == [3, 5]
 
 
+@pytest.mark.parametrize("shape", [(), (2, 3), (1, 2, 3), (0, 2)])
+def test_an_array_of_one_dimension_takes_any_rank(graph, library, shape):
+    values = numpy.arange(numpy.prod(shape)).reshape(shape)
+    y = graph("axpy")(library.array(values, "float32"), library.array(values.ravel(), "float32"))
+    assert library.values(y) == (3 * values).ravel().tolist()
+
+
+def test_any_rank_for_outputs_lists_vectors_and_bounded_sizes(graph, writable):
+    x, y = writable.array([[1, 2], [3, 4]], "float32"), writable.array([[0], [0], [0], [0]], "float32")
+    assert graph("doubled")(x, y, n=3) is y and y.tolist() == [[2], [4], [6], [0]]
+    assert graph("rotate")(x[None], by=(0, 1)).tolist() == [[-2, 1], [-4, 3]]
+    layers = [writable.array(values, "int32") for values in ([[1], [2]], [[10, 20]])]
+    assert graph("running_totals")(layers)[-1].tolist() == [11, 22]
+
+
 def test_an_inout_array_is_updated_and_not_returned(graph, writable):
     x = writable.array([1, 2, 3], "int32")
     assert graph("increment")(x, step=5) is None
@@ -151,6 +166,16 @@ def test_a_tensor_that_needs_a_gradient_can_be_read(graph):
     x = pytest.importorskip("torch").ones(3, requires_grad=True)
     y = graph("axpy")(x, x)
     assert y.tolist() == [3, 3, 3] and not y.requires_grad
+
+
+def test_a_new_output_is_written_though_its_library_exports_it_as_read_only(graph, monkeypatch):
+    def zeros(self, name, shape, dtype, device, host):
+        array = numpy.zeros(shape, dtype)
+        array.flags.writeable = False
+        return array
+
+    monkeypatch.setattr(cgc._frameworks.Framework, "zeros", zeros)
+    assert graph("iota")().tolist() == [0, 1, 2, 3, 4]
 
 
 def test_any_dlpack_producer(graph):

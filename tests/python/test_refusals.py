@@ -39,7 +39,9 @@ FROZEN = numpy.frombuffer(bytes(12), "float32")
         ("differences", dict(x=INTS[:2], n=2), "'x' must have shape \\(3,\\), not \\(2,\\)"),
         ("doubled", dict(x=numpy.ones(101, "float32")), "'n' is at most 100, and can't be 101 as in the shape of 'x'"),
         ("doubled", dict(x=ONES, n=4), "'x' must have shape \\(4,\\), not \\(3,\\)"),
-        ("rotate", dict(z=ONES, by=1), "'z' is float2\\[n\\], so it must have 2 axes, the last of length 2"),
+        ("rotate", dict(z=ONES, by=1), "'z' is float2\\[n\\], so its last axis must have length 2"),
+        ("transpose", dict(x=INTS), "'x' is int\\[h\\]\\[w\\], so it must have 2 axes, but its shape is \\(3,\\)"),
+        ("differences", dict(x=numpy.ones((2, 2), "int32"), n=2), "'x' must have 3 elements, but its shape is"),
         ("rotate", dict(z=numpy.ones(2, "complex64"), by=(1, 2, 3)), "'by' .* a sequence of 2 numbers"),
         ("collide", {"p": numpy.ones((2, 4), "float32"), "with": b"short"}, "'with' .* must be 16 bytes"),
     ],
@@ -62,8 +64,8 @@ def test_dtype_and_shape(graph, library):
         graph("axpy")(x, library.array([1, 2, 3], "int32"))
     with pytest.raises(ValueError, match="'b' has shape \\(2\\), but its axis 0 must be n = 3"):
         graph("axpy")(x, library.array([1, 2], "float32"))
-    with pytest.raises(ValueError, match="'b' is float\\[n\\], so it must have 1 axis, but its shape is \\(1, 3\\)"):
-        graph("axpy")(x, library.array([[1, 2, 3]], "float32"))
+    with pytest.raises(ValueError, match="'b' has shape \\(3, 2\\), but its count of elements must be n = 3"):
+        graph("axpy")(x, library.array([[1, 2]] * 3, "float32"))
 
 
 def test_layout(graph, writable):
@@ -71,6 +73,8 @@ def test_layout(graph, writable):
     for view in [x.T, x[:, :1]]:
         with pytest.raises(cgc.ArgumentError, match="'x' must be contiguous"):
             graph("transpose")(view)
+        with pytest.raises(cgc.ArgumentError, match="'x' must be contiguous"):
+            graph("evens")(view)
 
 
 def test_device(graph, library):
@@ -95,6 +99,16 @@ def test_a_lazily_conjugated_tensor(graph):
     z = pytest.importorskip("torch").tensor([1j, 2j])
     with pytest.raises(cgc.ArgumentError, match="'z' is a conjugated view"):
         graph("rotate")(z.conj(), by=1)
+
+
+def test_a_lazily_negated_tensor(graph):
+    torch = pytest.importorskip("torch")
+    x, negated = torch.ones(1), torch.tensor([2j]).conj().imag
+    with pytest.raises(cgc.ArgumentError, match="'b' is a negated view"):
+        graph("axpy")(x, negated)
+    with pytest.raises(cgc.ArgumentError, match="'y' is a negated view"):
+        graph("axpy")(x, x, negated)
+    assert graph("axpy")(x, negated.resolve_neg()).tolist() == [0]
 
 
 def test_an_output_may_not_overlap_an_input(graph):

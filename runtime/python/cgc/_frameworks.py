@@ -17,7 +17,12 @@ class Framework:
 
     #: Takes a GPU's index. Without it, calls use the default stream and DLPack orders the library's work before them.
     current_stream: Callable[[int], Any] | None = None
+    #: Takes a list of the caller's arrays that a call is about to write.
+    on_write: Callable[[list[Any]], None] | None = None
+    #: Why no call takes such an array, as the rest of a sentence that starts with its name.
+    refusal: str | None = None
     immutable = False
+    has_lazy_views = False
     has_quick_attributes = False
 
     def zeros(self, name: str, shape: tuple[int, ...], dtype: str, device: int, host: bool) -> Any:
@@ -51,9 +56,13 @@ def numpy_dtype(name: str, dtype: str) -> Any:
 
 
 class Torch(Framework):
+    has_lazy_views = True
+
     def __init__(self, torch: Any) -> None:
         self.torch = torch
         self.current_stream = torch.cuda.current_stream
+        # So that backward() fails if autograd has saved the old values.
+        self.on_write = torch.autograd.graph.increment_version
 
     def zeros(self, name: str, shape: tuple[int, ...], dtype: str, device: int, host: bool) -> Any:
         if device == CPU or host:
@@ -102,6 +111,10 @@ class Jax(Framework):
         return self.jax.dlpack.from_dlpack(BeingWritten(array, device, stream))
 
 
+class JaxTracer(Framework):
+    refusal = "is being traced by JAX; call the function that jax_op() gives"
+
+
 class BeingWritten:
     """An array whose importer must wait for a stream."""
 
@@ -123,5 +136,6 @@ def framework_of(array_type: type) -> Framework:
     if "cupy" in packages:
         return CuPy(sys.modules["cupy"])
     if packages & {"jax", "jaxlib"}:
-        return Jax(sys.modules["jax"])
+        jax = sys.modules["jax"]
+        return JaxTracer() if issubclass(array_type, jax.core.Tracer) else Jax(jax)
     return Framework()
