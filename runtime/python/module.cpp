@@ -5,10 +5,12 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "runtime/core/evaluator.hpp"
 #include "runtime/gpu/target.hpp"
 #include "runtime/jit/cache.hpp"
 #include "runtime/profiler/picture.hpp"
 #include "runtime/python/dispatcher.hpp"
+#include "runtime/python/xla.hpp"
 #include "runtime/tune/tune.hpp"
 
 namespace cgc::python {
@@ -78,13 +80,49 @@ void bind_parameters(nb::module_& module) {
         .def_prop_ro(
             "element_shape",
             [](const DeclaredParameter& parameter) { return Parameter(parameter, {}).layout({}, false).second; })
+        .def_prop_ro("_complex_dtype",
+                     [](const DeclaredParameter& parameter) {
+                         const auto [dtype, lanes] = Parameter(parameter, {}).layout({}, true);
+                         return dtype.starts_with("complex") ? std::optional(dtype) : std::nullopt;
+                     })
+        .def_prop_ro("_bytes", [](const DeclaredParameter& parameter) { return parameter.type.size; })
+        .def_prop_ro("_is_struct", [](const DeclaredParameter& parameter) { return !parameter.type.scalar; })
         .def_prop_ro(
             "is_number",
             [](const DeclaredParameter& parameter) { return parameter.type.scalar && parameter.type.lanes == 1; })
         .def_ro("extents", &DeclaredParameter::extents)
         .def_ro("list_length", &DeclaredParameter::list_length)
+        .def_ro("_written_extents", &DeclaredParameter::written_extents)
+        .def_ro("_written_length", &DeclaredParameter::written_length)
+        .def_ro("_written_default", &DeclaredParameter::written_default)
         .def_ro("has_default", &DeclaredParameter::has_default)
         .def_ro("host", &DeclaredParameter::host);
+}
+
+/// The extents of each array and each member of a list.
+std::map<std::string, std::vector<int64_t>> shapes_of(const Program& program,
+                                                      const std::map<std::string, int64_t>& bounded_sizes) {
+    const format::Image& image = program.image();
+    core::Evaluator extents(image.extents);
+    extents.update([&](const format::Expression& size) { return bounded_sizes.at(image.parameters[size.index].name); });
+    std::map<std::string, std::vector<int64_t>> shapes;
+    for (const format::Parameter& array : image.parameters) {
+        if (array.kind < format::ParameterKind::in) continue;
+        std::vector<int64_t>& shape = shapes[array.name];
+        for (const format::ExprIndex extent : array.extents) {
+            shape.push_back(std::max<int64_t>(0, static_cast<int64_t>(extents.values()[extent])));
+        }
+    }
+    return shapes;
+}
+
+/// The fixed sizes, and the defaults of the other sizes and the scalars, as a call would take them.
+nb::dict values_of(const Program& program) {
+    nb::dict values;
+    for (const format::Parameter& parameter : program.image().parameters) {
+        if (!parameter.value.empty()) values[parameter.name.c_str()] = python_value(parameter.type, parameter.value);
+    }
+    return values;
 }
 
 void bind_programs(nb::module_& module) {
@@ -110,6 +148,8 @@ void bind_programs(nb::module_& module) {
                 }
                 return externs;
             })
+        .def_prop_ro("values", values_of)
+        .def("shapes", shapes_of)
         .def("picture",
              [](const Program& program) { return text_of(profiler::picture(program.image().variants.front())); });
 }
@@ -203,6 +243,10 @@ void bind_calls(nb::module_& module) {
                  new (dispatcher)
                      Dispatcher(parameters, {std::move(name), std::move(fixed_sizes), alignment, is_instance, check});
              })
+        .def("_run_as_operator",
+             [](nb::handle self, const nb::dict& arguments) {
+                 nb::cast<Dispatcher&>(self).call(self, nb::tuple(), arguments, Dispatcher::Caller::framework);
+             })
         .def("_synchronize", &Dispatcher::synchronize)
         .def("_reset", &Dispatcher::reset)
         .def("_clear", &Dispatcher::clear);
@@ -225,4 +269,5 @@ NB_MODULE(_core, module) {
     cgc::python::bind_programs(module);
     cgc::python::bind_compiler(module);
     cgc::python::bind_calls(module);
+    cgc::python::bind_xla(module);
 }

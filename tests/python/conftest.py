@@ -15,7 +15,7 @@ GRAPHS = Path(__file__).parent / "graphs.cg"
 
 def pytest_collection_modifyitems(items):
     """JAX goes last, since some time after it has run, a thread synchronises streams and so breaks any capture."""
-    items.sort(key=lambda item: "jax" in item.name)
+    items.sort(key=lambda item: "jax" in item.nodeid)
 
 
 @pytest.fixture(scope="session", autouse=True)

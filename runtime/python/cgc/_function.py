@@ -5,12 +5,13 @@ import linecache
 import numbers
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypedDict, Unpack
 
 from . import _core, _reaper  # noqa: F401 - the reaper registers its exit handler as it is imported.
 from ._errors import ArgumentError, CompileError
 from ._externs import ExternFunction, Externs, StrPath, is_array
+from ._signature import Signature
 from ._source import Compiled, Source, integer, spelling
 
 #: Stands in for a size that nothing has given yet, so that a picture can be drawn.
@@ -138,12 +139,43 @@ class Function(GraphCallable):
 
     __module__ = "cgc"
 
+    def __init__(self, source: Source | Compiled, externs: Externs, check: bool) -> None:
+        super().__init__(source, externs, check)
+        self._operators: dict[tuple[Any, ...], Any] = {}
+
     def instance(self, **values: Any) -> Graph:
         """A Graph with these sizes and defaults. Its first call gives the other sizes."""
         source = self._with_values(values)
         if all(size.name in source.values for size in self._sizes()):
             source.program(None, {}, source.alignment)  # Reports errors here rather than at the first call.
         return Graph(source, self._externs, self._check)
+
+    def torch_op(self, backward: "Function | None" = None, *, name: str | None = None) -> Any:
+        """The graph as a registered PyTorch operator, which returns its `out` arrays and mutates its `inout` ones.
+
+        `backward` takes any of this graph's parameters under the same name, and `grad_y` or `dy` for an output `y`.
+        It writes `grad_x` or `dx` for an input `x`. `name` is "namespace::name", or a name in `torch.ops.cgc`.
+        """
+        from . import _torch
+
+        return self._operator(_torch.register, backward, name)
+
+    def jax_op(self, backward: "Function | None" = None) -> Callable[..., Any]:
+        """The graph as a function that JAX can trace. It returns its `out` arrays, and new values of its `inout` ones.
+
+        `backward` is as for `torch_op`.
+        """
+        from . import _jax
+
+        return self._operator(_jax.function_of, backward)
+
+    def _operator(self, make: Callable[..., Any], backward: "Function | None", *more: Any) -> Any:
+        if backward is not None and not isinstance(backward, Function):
+            raise ArgumentError(f"{self._source.name}: its backward must be a cgc.Function, not {backward!r}")
+        key = (make, backward, *more)
+        if key not in self._operators:
+            self._operators[key] = make(Signature(self), backward and Signature(backward), *more)
+        return self._operators[key]
 
     def clear(self) -> None:
         """Frees the temporaries and the code that calls have left, once their work is done."""
