@@ -132,8 +132,32 @@ Value* convert_integer(const PtxInstruction& in, PtxType to, PtxType from) {
     return b.CreateTrunc(value, b.getIntNTy(to.width));
 }
 
+/// To a pair of FP8, which always saturates, or from one.
+Value* convert_fp8(const PtxInstruction& in, Number fp8) {
+    Builder& b = in.builder;
+    const PtxType other = in.type();
+    if (!in.has("rn") || !other.is_float()) in.refuse();
+    Values lanes;
+    for (unsigned lane = 0; lane < 2; ++lane) {
+        if (in.has("satfinite")) {
+            Value* value =
+                clamp(in, other.lanes == 2 ? lane_input(in, 0, other, lane) : lane_input(in, 1 - lane, other, 0));
+            Value* largest = constant_like(value, fp8 == Number::e4m3 ? 448 : 57344);
+            Value* finite = b.CreateMaximum(b.CreateMinimum(value, largest), b.CreateFNeg(largest));
+            lanes.push_back(b.CreateSelect(b.CreateFCmpUNO(value, value), b.getInt8(0x7f),
+                                           call_convert(b, finite, Number::f32, fp8, Rounding::nearest)));
+        } else {
+            Value* bits = b.CreateTrunc(b.CreateLShr(in.input(0, {PtxType::bits, 16}), 8 * lane), b.getInt8Ty());
+            Value* value = decode(b, call_convert(b, bits, fp8, Number::f32, Rounding::nearest), f32);
+            lanes.push_back(encode(b, clamp(in, value), other));
+        }
+    }
+    return pack(b, lanes);
+}
+
 Value* convert(const PtxInstruction& in) {
     Builder& b = in.builder;
+    if (in.has("e4m3x2") || in.has("e5m2x2")) return convert_fp8(in, in.has("e4m3x2") ? Number::e4m3 : Number::e5m2);
     const PtxType to = in.type(0);
     const PtxType from = in.type(1);
     if (in.which({"satfinite", "pack", "rs", "rna"}) || from.lanes != 1) in.refuse();

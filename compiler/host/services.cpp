@@ -49,6 +49,8 @@ std::pair<std::string, void*> service(const char* name) {
 
 const llvm::fltSemantics& semantics(Number type) {
     switch (type) {
+        case Number::e4m3: return llvm::APFloat::Float8E4M3FN();
+        case Number::e5m2: return llvm::APFloat::Float8E5M2();
         case Number::f16: return llvm::APFloat::IEEEhalf();
         case Number::bf16: return llvm::APFloat::BFloat();
         case Number::f32: return llvm::APFloat::IEEEsingle();

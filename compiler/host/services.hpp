@@ -33,7 +33,7 @@ bool is_internal(const llvm::Instruction& instruction);
 void mark_internal(llvm::Instruction* instruction);
 
 enum class Rounding : uint8_t { nearest, zero, down, up };
-enum class Number : uint8_t { f16, bf16, f32, f64, s64, u64 };
+enum class Number : uint8_t { e4m3, e5m2, f16, bf16, f32, f64, s64, u64 };
 enum class RoundedOp : uint8_t { add, multiply, divide, fma, sqrt };
 
 /// The bits of the floating-point number of type `to` that `value` rounds to.
