@@ -30,7 +30,7 @@ function(cgc_embed file source)
     set_source_files_properties(${source} PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 endfunction()
 cgc_embed(gpus.jsonc gpus.cpp)
-foreach(part primitives cuda_libraries system_libraries)
+foreach(part primitives cuda_libraries cublas cublas_lt cusparse system_libraries)
     cgc_embed(kernels/host_code/models/${part}.cuh kernels/import/prelude.cpp)
 endforeach()
 

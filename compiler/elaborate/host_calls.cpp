@@ -416,7 +416,9 @@ void Elaborator::write_call(const std::string& file, const std::string& name, co
     const ScopedValue where(expansion_, builder_.origin.range);
     const Variables::Scope scope(variables());
     for (size_t i = 0; i < parameters.size(); ++i) {
-        const bool is_array = !parameters[i].extents.empty();
+        // One element may be given by its value.
+        const bool is_memory = !parameters[i].keyword.empty() && parameters[i].keyword != "size";
+        const bool is_array = is_memory && !format::is_floating(exprs_.type(arguments[i]));
         const TypeRef type = is_array ? kernels::pointer_to(library.find_type(std::string(parameters[i].type->text)))
                                       : type_of(exprs_.type(arguments[i]));
         variables().declare({.name = &call.arguments[i], .declaration = builder_.origin.range},

@@ -12,6 +12,7 @@
 #include <algorithm>
 
 #include "compiler/elaborate/elaborator.hpp"
+#include "compiler/support/toolkit.hpp"
 #include "grammar/tokens.hpp"
 
 namespace cgc::elaborate {
@@ -126,6 +127,32 @@ struct Elaborator::Pointwise {
         std::string type;
         std::string argument;                 ///< In terms of the kernel's parameters.
         std::optional<std::string> constant;  ///< Its value, if that is known at compile time.
+    };
+
+    /// While it lasts, a kernel of one of cgc's own graphs belongs to the file and the line that called the graph, so
+    /// that it can be fused with that file's kernels. Such a kernel's code may use nothing that its own file declares.
+    class AtCaller {
+    public:
+        AtCaller(Elaborator& owner, std::string_view word)
+            : AtCaller(owner, word, is_built_in(owner.program_, *owner.frame_) ? owner.frame_ : nullptr) {}
+
+        const std::string name;
+
+    private:
+        AtCaller(Elaborator& owner, std::string_view word, const Frame* library)
+            : name(library ? library->callable.name().text : word),
+              module_(owner.frame_->callable.module, (library ? library->caller : owner.frame_)->callable.module),
+              text_(owner.expansion_, library ? library->call : owner.expansion_),
+              origin_(owner.builder_.origin.range, library ? library->call : owner.builder_.origin.range) {}
+
+        static bool is_built_in(const Program& program, const Frame& frame) {
+            return frame.caller &&
+                   program.sources.name(frame.callable.module->file).starts_with((built_in_imports() / "").string());
+        }
+
+        ScopedValue<Module*> module_;
+        ScopedValue<std::optional<SourceRange>> text_;
+        ScopedValue<SourceRange> origin_;
     };
 
     const Node& code;
@@ -380,9 +407,10 @@ void Elaborator::launch_transfer(const std::string& name, std::vector<Value> arg
 
 void Elaborator::forall(const syntax::Forall& statement) {
     Pointwise work = pointwise(statement.indices, statement.code);
+    const Pointwise::AtCaller home(*this, "forall");
     const kernels::Kernel& kernel = generate(work, false);
     if (exprs_.as_integer(work.count) == 0) return;
-    builder_.emit(pointwise_launch(kernel, std::move(work.arguments), work.count, range(statement.indices)), "forall");
+    builder_.emit(pointwise_launch(kernel, std::move(work.arguments), work.count, range(statement.indices)), home.name);
 }
 
 Value Elaborator::reduce(const Node& node) {
@@ -393,6 +421,7 @@ Value Elaborator::reduce(const Node& node) {
     if (operation == operations.end()) reject(range(written.op), "'reduce' takes '+', '*', 'min' or 'max'");
 
     Pointwise work = pointwise(written.indices, written.code);
+    const Pointwise::AtCaller home(*this, "reduce");
     const kernels::Kernel& kernel = generate(work, true);
     const TypeRef& type = kernel.parameters.back().type->element;
     builder_.stabilise({&work.count, 1});
@@ -402,7 +431,7 @@ Value Elaborator::reduce(const Node& node) {
 
     ir::Launch launch = pointwise_launch(kernel, std::move(work.arguments), work.count, range(written.indices));
     launch.reduction = {operation->second, type->scalar, work.count, exprs_[result].index};
-    builder_.emit(std::move(launch), "reduce");
+    builder_.emit(std::move(launch), home.name);
     return {type, {exprs_.load(result, type->scalar)}};
 }
 

@@ -30,6 +30,7 @@ void Checker::reset() {
     occupants_.clear();
     sharers_span_ = {};
     node_ = nullptr;
+    read_by_extern_ = nullptr;
     if (!errors_.empty()) {
         seen_.clear();
         headlines_.clear();
@@ -149,6 +150,31 @@ bool Checker::transfer(uint64_t destination, std::optional<uint64_t> source, uin
         if (headlines_.insert(warning).second) warnings_.push_back(std::move(warning));
     }
     return true;
+}
+
+void Checker::read_by_extern(uint64_t address, uint64_t count, uint64_t element_size) {
+    const auto holds = [&](const Region& region) { return region.holds(address, count * element_size); };
+    if (!read_by_extern_ || !holds(*read_by_extern_)) {
+        const auto found = std::ranges::find_if(regions_, holds);
+        if (found == regions_.end()) return;
+        read_by_extern_ = &*found;
+    }
+    const Region& region = *read_by_extern_;
+    for (uint64_t i = 0; i < count && !region.written.empty(); ++i) {
+        const uint64_t offset = address - region.begin + i * element_size;
+        const auto first = region.written.begin() + offset;
+        if (std::find(first, first + element_size, true) != first + element_size) continue;
+        const std::string note = "\nnote: in " + describe(*node_);
+        if (!headlines_.insert(region.name + note).second) return;
+        if (!region.lost.empty() && region.lost[offset]) {
+            errors_.push_back(
+                "error: " +
+                blame_compiler(fmt::format("'{}' is dead once another buffer has its memory", region.name)) + note);
+        } else {
+            warnings_.push_back("warning: uninitialised read of " + region.element(region.begin + offset) + note);
+        }
+        return;
+    }
 }
 
 void Checker::assume_written() {

@@ -8,6 +8,7 @@
 #include <span>
 #include <tuple>
 
+#include "runtime/core/libraries.hpp"
 #include "runtime/cpu/ordering.hpp"
 
 namespace cgc::cpu {
@@ -23,10 +24,10 @@ struct Access {
 };
 
 /// The functions that return a bool give false for an error after which the run can't go on.
-class Checker {
+class Checker final : public core::ReadWatcher {
 public:
     Checker();
-    ~Checker();
+    ~Checker() override;
 
     // At the start of each launch of the graph. Buffers come first, in order.
     void reset();
@@ -39,6 +40,7 @@ public:
     void begin_node(const format::Node& node);
     /// A copy, or with no source a fill.
     bool transfer(uint64_t destination, std::optional<uint64_t> source, uint64_t bytes);
+    void read_by_extern(uint64_t address, uint64_t count, uint64_t element_size) override;
     /// Takes it that the node wrote all that its effects allow.
     void assume_written();
 
@@ -98,6 +100,7 @@ private:
     } sharers_span_;
     std::unordered_map<uint32_t, std::vector<Region>> shared_;
     std::vector<Region*> region_of_site_;
+    const Region* read_by_extern_ = nullptr;  ///< The last one, which is likely to be the next.
     size_t pages_made_ = 0;
     const format::Node* node_ = nullptr;
     const Launch* launch_ = nullptr;

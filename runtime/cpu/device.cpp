@@ -178,11 +178,7 @@ private:
             case NodeKind::memcpy: return copy(node);
             case NodeKind::memset: return fill(node);
             case NodeKind::host:
-            case NodeKind::extern_graph:
-                core::call_extern(image_.externs[node.index], values_->externs[node.index], nullptr,
-                                  step.arguments.pointers());
-                if (checker_) checker_->assume_written();
-                return true;
+            case NodeKind::extern_graph: return call(step);
             case NodeKind::if_else: {
                 const size_t branch = conditions_[node.index] != 0 ? 0 : 1;
                 return branch >= step.bodies.size() || run(step.bodies[branch]);
@@ -194,6 +190,14 @@ private:
                 }
                 return true;
         }
+        return true;
+    }
+
+    bool call(Step& step) {
+        const uint32_t index = step.node->index;
+        const core::ReadWatcher::Scope watching(checker_.get());
+        core::call_extern(image_.externs[index], values_->externs[index], nullptr, step.arguments.pointers());
+        if (checker_) checker_->assume_written();
         return true;
     }
 

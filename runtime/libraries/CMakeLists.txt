@@ -1,4 +1,4 @@
-# cuBLAS, cuFFT and NCCL are loaded when they are first used, so neither building nor linking needs them.
+# cuBLAS, cuFFT, cuSPARSE and NCCL are loaded when they are first used, so neither building nor linking needs them.
 add_library(cgc_libraries STATIC)
 cgc_add_folders(cgc_libraries .)
 target_link_libraries(cgc_libraries PUBLIC cgc_runtime PRIVATE $<BUILD_INTERFACE:cgc_cuda_headers> ${CMAKE_DL_LIBS})
@@ -8,7 +8,7 @@ target_link_options(cgc_libraries INTERFACE LINKER:--undefined=cgc_open_librarie
 set_source_files_properties(shared_library.cpp PROPERTIES COMPILE_DEFINITIONS CGC_CUDA_ROOT="${CGC_CUDA_ROOT}")
 add_library(cgc::libraries ALIAS cgc_libraries)
 
-foreach(name blas cub fft nccl)
+foreach(name blas blas_fp8 cub fft nccl sparse)
     configure_file(cgc/${name}.cg ${PROJECT_BINARY_DIR}/lib/cgc/imports/cgc/${name}.cg COPYONLY)
 endforeach()
 

@@ -1,187 +1,195 @@
-// cgc/blas.cg
-#include <library_types.h>
-
-#include <algorithm>
-#include <mutex>
-
-#include "runtime/gpu/driver.hpp"
+// The externs of cgc/blas.cg and cgc/blas_fp8.cg.
 #include "runtime/libraries/catalogue.hpp"
-#include "runtime/libraries/shared_library.hpp"
+#include "runtime/libraries/product.hpp"
 
 namespace cgc::libraries {
 namespace {
-
-// From cublas_api.h.
-constexpr int compute_32f = 68, compute_64f = 70, default_algorithm = -1, disallow_reduced_precision_reduction = 16;
-/// What NVIDIA recommends for Hopper and later. Without one, cuBLAS records allocations, which a device loop can't
-/// hold.
-constexpr size_t workspace_bytes = size_t{32} << 20;
 
 template <class T>
 using Factor = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
 template <class T>
-struct Product {
-    int64_t batch, m, n, k;
-    Factor<T> alpha;
-    const T* a;
-    bool transpose_a;
-    const T* b;
-    bool transpose_b;
-    Factor<T> beta;
-    T* c;
+constexpr cudaDataType cuda_type() {
+    if (std::is_same_v<T, E4m3>) return CUDA_R_8F_E4M3;
+    if (std::is_same_v<T, E5m2>) return CUDA_R_8F_E5M2;
+    if (std::is_same_v<T, Bfloat>) return CUDA_R_16BF;
+    return sizeof(T) == 2 ? CUDA_R_16F : sizeof(T) == 4 ? CUDA_R_32F : CUDA_R_64F;
+}
+
+/// Of matrices that the product sees as [rows][columns].
+template <class T>
+Matrices strided(const T* data, int64_t rows, int64_t columns, bool transposed, int64_t pitch, int64_t stride) {
+    if (transposed) std::swap(rows, columns);
+    return {data, cuda_type<T>(), sizeof(T), rows, columns, pitch, stride, transposed};
+}
+
+template <class T>
+Matrices dense(const T* data, int64_t rows, int64_t columns, bool transposed) {
+    return strided(data, rows, columns, transposed, transposed ? rows : columns, rows * columns);
+}
+
+bool is_dense(const Matrices& matrices, int64_t batch) {
+    return (matrices.rows == 1 || matrices.pitch == matrices.columns) &&
+           (batch == 1 || matrices.stride == matrices.rows * matrices.columns);
+}
+
+/// From the first element to the last.
+Array span_of(const char* name, const Matrices& matrices, int64_t batch) {
+    const auto [data, type, size, rows, columns, pitch, stride, transposed, scale] = matrices;
+    const bool is_empty = rows == 0 || columns == 0;
+    if (!is_empty && pitch < columns) {
+        refuse(std::string("the rows of '") + name + "' have " + std::to_string(columns) + " elements, but are only " +
+               std::to_string(pitch) + " apart");
+    }
+    return {name, static_cast<const std::byte*>(data),
+            is_empty ? 0 : ((batch - 1) * stride + (rows - 1) * pitch + columns) * size};
+}
+
+Activation activation_numbered(int number) {
+    if (number < 0 || number > static_cast<int>(Activation::gelu))
+        refuse("'activation' is " + std::to_string(number) + ", but must be 0 for none, 1 for ReLU or 2 for GELU");
+    return static_cast<Activation>(number);
+}
+
+void multiply(const Call& call, Product p) {
+    if (p.batch == 0 || p.c.rows == 0 || p.c.columns == 0) return;
+    if (p.batch == 1) p.a.stride = p.b.stride = p.c.stride = 0;
+    if (p.batch > 1 && p.c.stride == 0) refuse("the matrices of 'c' may not overlap each other");
+    const Array result = span_of("c", p.c, p.batch);
+    const bool has_no_gaps = is_dense(p.c, p.batch);
+    for (const auto& [name, factor] : {std::pair("a", p.a), std::pair("b", p.b)}) {
+        const Array span = span_of(name, factor, p.batch);
+        // Blocks of one matrix lie in each other's gaps.
+        if (span.address == result.address || (has_no_gaps && is_dense(factor, p.batch))) result.require_apart(span);
+    }
+    if (p.bias && has_no_gaps) {
+        const int64_t size = p.bias_type == p.c.type ? p.c.element_size : sizeof(Bfloat);
+        result.require_apart({"bias", static_cast<const std::byte*>(p.bias), p.c.columns * size});
+    }
+    if (p.terms() == 0 && p.beta == 0 && has_no_gaps && !p.factors && !p.bias)
+        return call.zero(const_cast<void*>(p.c.data), result.bytes);
+    if (call.on_gpu()) return multiply_on_gpu(call, p);
+    multiply_on_cpu(call, p);
+}
+
+/// The externs whose factors are of `In`.
+template <class In, class Out = In, bool AllowsTf32 = false>
+struct Products {
+    using F = Factor<In>;
+
+    static void gemm_strided(const Call& call, int64_t batch, int64_t m, int64_t n, int64_t k, F alpha, const In* a,
+                             bool transpose_a, int64_t lda, int64_t stride_a, const In* b, bool transpose_b,
+                             int64_t ldb, int64_t stride_b, F beta, Out* c, int64_t ldc, int64_t stride_c,
+                             const Out* bias, int activation, const F* factors) {
+        multiply(call, {.batch = batch,
+                        .a = strided(a, m, k, transpose_a, lda, stride_a),
+                        .b = strided(b, k, n, transpose_b, ldb, stride_b),
+                        .c = strided(c, m, n, false, ldc, stride_c),
+                        .alpha = alpha,
+                        .beta = beta,
+                        .factors = factors,
+                        .bias = bias,
+                        .activation = activation_numbered(activation),
+                        .allows_tf32 = AllowsTf32});
+    }
+
+    static Product dense_product(int64_t batch, int64_t m, int64_t n, int64_t k, const In* a, bool transpose_a,
+                                 const In* b, bool transpose_b, Out* c) {
+        return {.batch = batch,
+                .a = dense(a, m, k, transpose_a),
+                .b = dense(b, k, n, transpose_b),
+                .c = dense(c, m, n, false),
+                .allows_tf32 = AllowsTf32};
+    }
+
+    static void gemm_batched(const Call& call, int64_t batch, int64_t m, int64_t n, int64_t k, F alpha, const In* a,
+                             bool transpose_a, const In* b, bool transpose_b, F beta, Out* c) {
+        Product product = dense_product(batch, m, n, k, a, transpose_a, b, transpose_b, c);
+        product.alpha = alpha;
+        product.beta = beta;
+        multiply(call, product);
+    }
+
+    static void gemm(const Call& call, int64_t m, int64_t n, int64_t k, F alpha, const In* a, bool transpose_a,
+                     const In* b, bool transpose_b, F beta, Out* c) {
+        gemm_batched(call, 1, m, n, k, alpha, a, transpose_a, b, transpose_b, beta, c);
+    }
+
+    static void matmul_batched(const Call& call, int64_t batch, int64_t m, int64_t n, int64_t k, const In* a,
+                               bool transpose_a, const In* b, bool transpose_b, Out* c) {
+        gemm_batched(call, batch, m, n, k, 1, a, transpose_a, b, transpose_b, 0, c);
+    }
+
+    static void matmul(const Call& call, int64_t m, int64_t n, int64_t k, const In* a, bool transpose_a, const In* b,
+                       bool transpose_b, Out* c) {
+        gemm_batched(call, 1, m, n, k, 1, a, transpose_a, b, transpose_b, 0, c);
+    }
+
+    template <Activation Then>
+    static void linear(const Call& call, int64_t m, int64_t n, int64_t k, const In* a, bool transpose_a, const In* b,
+                       bool transpose_b, const Out* bias, Out* c) {
+        Product product = dense_product(1, m, n, k, a, transpose_a, b, transpose_b, c);
+        product.bias = bias;
+        product.activation = Then;
+        multiply(call, product);
+    }
+
+    static void add_to(Catalogue& catalogue) {
+        const std::string type = AllowsTf32 ? "tf32" : suffix<In>();
+        catalogue.add<matmul>("blas_matmul_" + type);
+        catalogue.add<matmul_batched>("blas_matmul_batched_" + type);
+        catalogue.add<gemm>("blas_gemm_" + type);
+        catalogue.add<gemm_batched>("blas_gemm_batched_" + type);
+        catalogue.add<gemm_strided>("blas_gemm_strided_" + type);
+        catalogue.add<linear<Activation::none>>("blas_linear_" + type);
+        catalogue.add<linear<Activation::relu>>("blas_linear_relu_" + type);
+        catalogue.add<linear<Activation::gelu>>("blas_linear_gelu_" + type);
+    }
 };
 
-/// cublasDestroy waits for the whole context, which breaks every capture in it. So a handle is never destroyed, and
-/// serves the context's next Graph instead.
-class SpareHandles {
-public:
-    static SpareHandles& all() {
-        // Never destroyed: a static Graph may need it during exit.
-        static auto* const once = new SpareHandles;
-        return *once;
-    }
+/// cuBLASLt adds no floats to a product of FP8.
+template <class Out>
+using Fp8Bias = std::conditional_t<std::is_same_v<Out, float>, Bfloat, Out>;
 
-    /// Both act on the current context. Null if it has none.
-    void* take() {
-        const std::lock_guard lock(mutex_);
-        const auto spare = by_context_.extract(gpu::current_context_id());
-        return spare ? spare.mapped() : nullptr;
-    }
-    void give(void* handle) {
-        const std::lock_guard lock(mutex_);
-        by_context_.emplace(gpu::current_context_id(), handle);
-    }
-
-private:
-    std::mutex mutex_;
-    std::multimap<gpu::ContextId, void*> by_context_;
-};
-
-class Cublas {
-public:
-    Cublas() {
-        if (!handle_) call("cublasCreate_v2", &handle_);
-    }
-    Cublas(const Cublas&) = delete;
-    ~Cublas() {
-        // This makes it forget the Graph's stream and workspace.
-        library_.call("cublasSetStream_v2", handle_, Stream{});
-        SpareHandles::all().give(handle_);
-    }
-
-    /// cuBLAS is column-major, so it sees each matrix transposed, and is asked for b a.
-    template <class T>
-    void record(const Call& on, const Product<T>& p) const {
-        call("cublasSetMathMode", handle_, disallow_reduced_precision_reduction);
-        // Setting the stream forgets the workspace.
-        call("cublasSetStream_v2", handle_, on.stream);
-        call("cublasSetWorkspace_v2", handle_, on.workspace(workspace_bytes), workspace_bytes);
-        const int type = sizeof(T) == 2 ? CUDA_R_16F : sizeof(T) == 4 ? CUDA_R_32F : CUDA_R_64F;
-        const int compute = sizeof(T) == 8 ? compute_64f : compute_32f;
-        const int64_t row_a = std::max<int64_t>(p.transpose_a ? p.m : p.k, 1);
-        const int64_t row_b = std::max<int64_t>(p.transpose_b ? p.k : p.n, 1);
-        if (p.batch == 1) {
-            call("cublasGemmEx_64", handle_, int{p.transpose_b}, int{p.transpose_a}, p.n, p.m, p.k, &p.alpha, p.b, type,
-                 row_b, p.a, type, row_a, &p.beta, p.c, type, p.n, compute, default_algorithm);
-        } else {
-            call("cublasGemmStridedBatchedEx_64", handle_, int{p.transpose_b}, int{p.transpose_a}, p.n, p.m, p.k,
-                 &p.alpha, p.b, type, row_b, p.k * p.n, p.a, type, row_a, p.m * p.k, &p.beta, p.c, type, p.n, p.m * p.n,
-                 p.batch, compute, default_algorithm);
-        }
-    }
-
-private:
-    template <class... Arguments>
-    void call(const char* function, Arguments... arguments) const {
-        const int status = library_.call(function, arguments...);
-        if (status == 0) return;
-        throw Error(Error::Kind::machine,
-                    function + std::string(" failed: ") + library_.call<const char*>("cublasGetStatusString", status));
-    }
-
-    SharedLibrary library_ = SharedLibrary::open("libcublas.so.13");
-    void* handle_ = SpareHandles::all().take();
-};
-
-/// A [rows][columns] matrix of doubles.
-template <class T>
-std::vector<double> widened(const T* matrix, int64_t rows, int64_t columns, bool transposed) {
-    std::vector<double> wide(rows * columns);
-    for (int64_t i = 0; i < rows; ++i) {
-        for (int64_t j = 0; j < columns; ++j) {
-            wide[i * columns + j] = static_cast<double>(matrix[transposed ? j * rows + i : i * columns + j]);
-        }
-    }
-    return wide;
+template <class A, class B, class Out>
+void gemm_fp8(const Call& call, int64_t m, int64_t n, int64_t k, float alpha, const A* a, const float* scale_a,
+              const B* b, const float* scale_b, float beta, Out* c, const Fp8Bias<Out>* bias, int activation) {
+    if (n % 16 != 0 || k % 16 != 0) refuse("for FP8, 'n' and 'k' must be multiples of 16");
+    Product product{.batch = 1,
+                    .a = dense(a, m, k, false),
+                    .b = dense(b, k, n, true),
+                    .c = dense(c, m, n, false),
+                    .alpha = alpha,
+                    .beta = beta,
+                    .bias = bias,
+                    .bias_type = cuda_type<Fp8Bias<Out>>(),
+                    .activation = activation_numbered(activation)};
+    product.a.scale = scale_a;
+    product.b.scale = scale_b;
+    multiply(call, product);
 }
 
-/// As in BLAS, what is multiplied by a factor of 0 isn't read, so its NaNs don't spread.
-template <class T>
-void multiply_on_cpu(const Product<T>& p) {
-    const int64_t terms = p.alpha == 0 ? 0 : p.k;
-    std::vector<double> sums;
-    for (int64_t item = 0; item < p.batch; ++item) {
-        const std::vector<double> a = widened(p.a + item * p.m * p.k, p.m, terms, p.transpose_a);
-        const std::vector<double> b = widened(p.b + item * p.k * p.n, terms, p.n, p.transpose_b);
-        for (int64_t i = 0; i < p.m; ++i) {
-            sums.assign(p.n, 0);
-            for (int64_t l = 0; l < terms; ++l) {
-                for (int64_t j = 0; j < p.n; ++j) sums[j] += a[i * terms + l] * b[l * p.n + j];
-            }
-            T* row = p.c + (item * p.m + i) * p.n;
-            for (int64_t j = 0; j < p.n; ++j) {
-                row[j] = static_cast<T>(p.alpha * sums[j] + (p.beta == 0 ? 0 : p.beta * static_cast<double>(row[j])));
-            }
-        }
-    }
-}
-
-template <class T>
-void gemm_batched(const Call& call, int64_t batch, int64_t m, int64_t n, int64_t k, Factor<T> alpha, const T* a,
-                  bool transpose_a, const T* b, bool transpose_b, Factor<T> beta, T* c) {
-    const Array result("c", c, batch * m * n);
-    if (result.bytes == 0) return;
-    result.require_apart({"a", a, batch * m * k});
-    result.require_apart({"b", b, batch * k * n});
-    if (k == 0 && beta == 0) return call.zero(c, result.bytes);
-    const Product<T> product{batch, m, n, k, alpha, a, transpose_a, b, transpose_b, beta, c};
-    if (call.on_gpu()) return call.session.state<Cublas>().record(call, product);
-    multiply_on_cpu(product);
-}
-
-template <class T>
-void gemm(const Call& call, int64_t m, int64_t n, int64_t k, Factor<T> alpha, const T* a, bool transpose_a, const T* b,
-          bool transpose_b, Factor<T> beta, T* c) {
-    gemm_batched<T>(call, 1, m, n, k, alpha, a, transpose_a, b, transpose_b, beta, c);
-}
-
-template <class T>
-void matmul_batched(const Call& call, int64_t batch, int64_t m, int64_t n, int64_t k, const T* a, bool transpose_a,
-                    const T* b, bool transpose_b, T* c) {
-    gemm_batched<T>(call, batch, m, n, k, 1, a, transpose_a, b, transpose_b, 0, c);
-}
-
-template <class T>
-void matmul(const Call& call, int64_t m, int64_t n, int64_t k, const T* a, bool transpose_a, const T* b,
-            bool transpose_b, T* c) {
-    gemm_batched<T>(call, 1, m, n, k, 1, a, transpose_a, b, transpose_b, 0, c);
-}
-
-template <class T>
-void add_products(Catalogue& catalogue) {
-    catalogue.add<matmul<T>, T>("blas_matmul");
-    catalogue.add<matmul_batched<T>, T>("blas_matmul_batched");
-    catalogue.add<gemm<T>, T>("blas_gemm");
-    catalogue.add<gemm_batched<T>, T>("blas_gemm_batched");
+template <class A, class B>
+void add_fp8_products(Catalogue& catalogue) {
+    const std::string stem = "blas_gemm_" + suffix<A>() + "_" + suffix<B>();
+    catalogue.add<gemm_fp8<A, B, Half>, Half>(stem);
+    catalogue.add<gemm_fp8<A, B, Bfloat>, Bfloat>(stem);
+    catalogue.add<gemm_fp8<A, B, float>, float>(stem);
 }
 
 }  // namespace
 
 void add_blas(Catalogue& catalogue) {
-    add_products<Half>(catalogue);
-    add_products<float>(catalogue);
-    add_products<double>(catalogue);
+    Products<Half>::add_to(catalogue);
+    Products<Bfloat>::add_to(catalogue);
+    Products<float, float, true>::add_to(catalogue);
+    Products<float>::add_to(catalogue);
+    Products<double>::add_to(catalogue);
+    catalogue.add<Products<Half, float>::gemm_strided>("blas_gemm_strided_f16_f32");
+    catalogue.add<Products<Bfloat, float>::gemm_strided>("blas_gemm_strided_bf16_f32");
+    add_fp8_products<E4m3, E4m3>(catalogue);
+    add_fp8_products<E4m3, E5m2>(catalogue);
+    add_fp8_products<E5m2, E4m3>(catalogue);
 }
 
 }  // namespace cgc::libraries

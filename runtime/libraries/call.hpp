@@ -11,6 +11,8 @@
 #include <string>
 #include <typeindex>
 
+#include "runtime/core/libraries.hpp"
+
 namespace cgc::libraries {
 
 /// Counts the CUDA graphs that hold recorded work which uses something: recordings, executable graphs, their launches
@@ -59,12 +61,18 @@ private:
 struct Call {
     Session& session;
     Stream stream;
+    core::ReadWatcher* watcher;  ///< Null unless the run is checked.
 
     bool on_gpu() const { return session.device().info().is_gpu; }
     std::byte* workspace(size_t bytes) const { return session.workspace(bytes, stream); }
     /// Does nothing if `to` is `from`.
     void copy(void* to, const void* from, size_t bytes) const;
     void zero(void* to, size_t bytes) const;
+    /// Lets a checked run see whether anything has written these elements.
+    template <class T>
+    void note_read(const T* data, int64_t count) const {
+        if (watcher) watcher->read_by_extern(reinterpret_cast<uintptr_t>(data), count, sizeof(T));
+    }
 };
 
 [[noreturn]] void refuse(const std::string& reason);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "runtime/core/libraries.hpp"
 #include "runtime/core/types.hpp"
 
 namespace cgc::libraries {
@@ -46,7 +45,7 @@ void Catalogue::fail(const Binding& binding, const Error& error) {
 const Catalogue& catalogue() {
     static const Catalogue all = [] {
         Catalogue result;
-        for (const auto add : {add_blas, add_cub, add_fft, add_nccl}) add(result);
+        for (const auto add : {add_blas, add_cub, add_fft, add_nccl, add_sparse}) add(result);
         return result;
     }();
     return all;

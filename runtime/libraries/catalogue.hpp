@@ -31,10 +31,15 @@ public:
         std::vector<Parameter> parameters;
     };
 
-    /// `Function` is `void(const Call&, parameters…)`. `T` gives the name its ending.
+    /// `Function` is `void(const Call&, parameters…)`.
+    template <auto Function>
+    void add(const std::string& name) {
+        entries_.emplace(name, entry<Function>(Function));
+    }
+    /// `T` gives the name its ending.
     template <auto Function, class T>
     void add(const std::string& stem) {
-        entries_.emplace(stem + "_" + suffix<T>(), entry<Function>(Function));
+        add<Function>(stem + "_" + suffix<T>());
     }
 
     /// Null unless both the name and the parameters match, so an application's own extern is never mistaken for one.
@@ -54,7 +59,7 @@ private:
         const auto function = +[](void* stream, void* user, Arguments... arguments) {
             const Binding& binding = *static_cast<Binding*>(user);
             try {
-                Function({binding.session, static_cast<Stream>(stream)}, arguments...);
+                Function({binding.session, static_cast<Stream>(stream), core::ReadWatcher::current}, arguments...);
             } catch (const Error& error) {
                 fail(binding, error);
             }
@@ -74,5 +79,6 @@ void add_blas(Catalogue& catalogue);
 void add_cub(Catalogue& catalogue);
 void add_fft(Catalogue& catalogue);
 void add_nccl(Catalogue& catalogue);
+void add_sparse(Catalogue& catalogue);
 
 }  // namespace cgc::libraries

@@ -35,7 +35,8 @@ void sort_on_cpu(const Sort& sort) {
     for (int64_t i = 0; i < sort.count; ++i) {
         uint64_t key = 0;
         std::memcpy(&key, static_cast<std::byte*>(sort.keys) + i * sort.key_size, sort.key_size);
-        order[i] = {sort.key_size == 4 ? sort.order.encode(static_cast<uint32_t>(key)) : sort.order.encode(key), i};
+        // A short key goes to the top, where its sign is the sign.
+        order[i] = {sort.order.encode(key << (64 - 8 * sort.key_size)), i};
     }
     std::ranges::sort(order);
     const auto permute = [&](void* array, size_t size) {
@@ -51,12 +52,13 @@ template <class Key>
 void sort(const Call& call, int64_t n, Key* keys, const Array& values, bool descending) {
     Array("keys", keys, n).require_apart(values);
     if (n == 0) return;
+    call.note_read(keys, n);
     const Sort work{n,
                     keys,
                     sizeof(Key),
                     reinterpret_cast<void*>(values.address),
                     values.bytes / n,
-                    {std::is_signed_v<Key>, std::is_floating_point_v<Key>, descending}};
+                    {!std::is_unsigned_v<Key>, !std::is_integral_v<Key>, descending}};
     if (call.on_gpu()) return record(call, work);
     sort_on_cpu(work);
 }
@@ -68,6 +70,7 @@ void sort_keys(const Call& call, int64_t n, Key* keys, bool descending) {
 
 template <class Key, class Value>
 void sort_pairs(const Call& call, int64_t n, Key* keys, Value* values, bool descending) {
+    call.note_read(values, n);
     sort(call, n, keys, {"values", values, n}, descending);
 }
 
@@ -75,11 +78,14 @@ template <class T, bool Inclusive>
 void running_sum(const Call& call, int64_t n, const T* x, T* y) {
     Array("y", y, n).require_same_or_apart({"x", x, n});
     if (n == 0) return;
-    if (call.on_gpu()) return record(call, Scan{n, x, y, sizeof(T), std::is_floating_point_v<T>, Inclusive});
-    std::conditional_t<std::is_floating_point_v<T>, double, uint64_t> sum = 0;
+    if (call.on_gpu())
+        return record(call, Scan{n, x, y, sizeof(T), !std::is_integral_v<T>, std::is_same_v<T, Bfloat>, Inclusive});
+    call.note_read(x, n);
+    using Sum = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
+    Sum sum = 0;
     for (int64_t i = 0; i < n; ++i) {
         const auto before = sum;
-        sum += x[i];
+        sum += static_cast<Sum>(x[i]);
         y[i] = static_cast<T>(Inclusive ? sum : before);
     }
 }
@@ -96,6 +102,8 @@ void add_algorithms(Catalogue& catalogue) {
 }  // namespace
 
 void add_cub(Catalogue& catalogue) {
+    add_algorithms<Half>(catalogue);
+    add_algorithms<Bfloat>(catalogue);
     add_algorithms<int32_t>(catalogue);
     add_algorithms<uint32_t>(catalogue);
     add_algorithms<float>(catalogue);

@@ -57,6 +57,7 @@ struct Scan {
     void* sums;
     size_t size;
     bool is_floating;
+    bool is_bfloat;
     bool inclusive;
 };
 

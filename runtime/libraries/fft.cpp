@@ -169,6 +169,7 @@ void transform_2d(const Call& call, int64_t batch, int64_t h, int64_t w, const F
     // Even no reals have one frequency.
     if (shape.points() == 0) return call.zero(y, output.bytes);
     if (call.on_gpu()) return record(call, shape, Inverse, x, input.bytes, y, output.bytes);
+    call.note_read(x, input.bytes / sizeof(From));
     transform_on_cpu(shape, Inverse, x, y);
 }
 

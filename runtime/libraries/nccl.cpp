@@ -109,6 +109,8 @@ public:
         }
     }
 
+    int rank() const { return rank_; }
+
 private:
     const cgc_transport& transport() const { return *static_cast<const cgc_transport*>(handle_); }
 
@@ -161,17 +163,21 @@ private:
 template <Reduction How, class T>
 void all_reduce(const Call& call, uint64_t comm, int64_t n, const T* x, T* y) {
     Array("y", y, n).require_same_or_apart({"x", x, n});
+    call.note_read(x, n);
     Communicator(call, comm).all_reduce<How>(n, x, y);
 }
 
 template <class T>
 void broadcast(const Call& call, uint64_t comm, int64_t n, T* x, int root) {
-    Communicator(call, comm).broadcast(Array("x", x, n).bytes, x, root);
+    const Communicator communicator(call, comm);
+    if (communicator.rank() == root) call.note_read(x, n);
+    communicator.broadcast(Array("x", x, n).bytes, x, root);
 }
 
 template <class T>
 void send_receive(const Call& call, uint64_t comm, int64_t n, const T* x, int to, T* y, int from) {
     Array("y", y, from == nobody ? 0 : n).require_apart({"x", x, to == nobody ? 0 : n});
+    if (to != nobody) call.note_read(x, n);
     Communicator(call, comm).exchange(n * sizeof(T), x, to, y, from);
 }
 

@@ -153,6 +153,7 @@ TEST_CASE("every declared extern has a function, and every function is declared"
         const std::string text = arrays::read_file(file.path());
         const syntax::Parsed parsed = syntax::parse(text);
         for (const syntax::Node& declaration : parsed.tree.children) {
+            if (declaration.kind != syntax::Kind::extern_function) continue;
             std::vector<std::string_view> arguments;
             const syntax::Function function(declaration);
             for (const syntax::Node& node : function.parameters) {
@@ -175,6 +176,38 @@ TEST_CASE("an application's function replaces a library's", "[libraries]") {
     bound.graph().provide("cub_sort_i32", +[](void*, void*, int64_t, int* x, bool) { return x[0] = 7, 0; });
     bound.graph().launch();
     CHECK(bound.values<int>("x") == Values{7, 0});
+}
+
+TEST_CASE("check warns when an extern reads what nothing wrote", "[libraries][check]") {
+    std::string warnings;
+    const Program program = compile_text(R"(
+        import "cgc/blas.cg";
+        import "cgc/cub.cg";
+        import "cgc/fft.cg";
+        import "cgc/nccl.cg";
+        import "cgc/sparse.cg";
+        graph g(out float y[4][4]) {
+            float lower[4][4], gaps[4][4], fresh[4][4], keys[4], terms[4], signal[4], sent[4], x[4];
+            float2 spectrum[3];
+            int offsets[2], indices[1];
+            forall (i < 4, j < 4) { if (j <= i) lower[i][j] = 1; if (j < 2) gaps[i][j] = 1; }
+            forall (i < 3) keys[i] = terms[i] = signal[i] = sent[i] = x[i] = 1;
+            offsets[0] = 0, offsets[1] = 1, indices[0] = 3;
+            blas_gemm_strided_f32(1, 4, 2, 2, 1, gaps, false, 4, 0, gaps, false, 4, 0, 0, fresh, 4, 0);
+            blas_matmul_f32(4, 4, 4, lower, false, lower, true, y);
+            cub_sort_f32(4, keys, false);
+            cub_inclusive_sum_f32(4, terms, y[0]);
+            fft_real_forward_1d_f32(1, 4, signal, spectrum);
+            nccl_all_reduce_sum_f32(0, 4, sent, y[1]);
+            sparse_matvec_csr_f32(1, 4, 1, offsets, indices, x, x, y[2]);
+        })");
+    BoundGraph(program, cpu_device({.check = true, .warn = [&](const std::string& text) { warnings += text; }}))
+        .graph()
+        .launch();
+    for (const char* element : {"lower[1]", "keys[3]", "terms[3]", "signal[3]", "sent[3]", "x[3]"})
+        CHECK_THAT(warnings, ContainsSubstring(fmt::format("warning: uninitialised read of {}", element)));
+    CHECK_THAT(warnings, ContainsSubstring("'blas_matmul_f32' (line 15)"));
+    CHECK_THAT(warnings, !ContainsSubstring("gaps") && !ContainsSubstring("fresh"));
 }
 
 TEST_CASE("the cache sees a built-in import, and a file that comes to hide it", "[libraries]") {

@@ -29,7 +29,7 @@ endfunction()
 cgc_install_pkg_config(cgc "Runs compiled CUDA graphs" "" "-lcgc_runtime -lcgc_format -lstdc++ -lm -ldl")
 cgc_install_pkg_config(cgc-jit "Compiles CUDA graphs while a program runs" cgc [[-lcgc_jit -Wl,-rpath,${libdir}]])
 cgc_install_pkg_config(cgc-profiler "Measures the nodes of CUDA graphs" cgc -lcgc_profiler)
-cgc_install_pkg_config(cgc-libraries "cuBLAS, cuFFT, CUB and NCCL in CUDA graphs" cgc
+cgc_install_pkg_config(cgc-libraries "cuBLAS, cuSPARSE, cuFFT, CUB and NCCL in CUDA graphs" cgc
                        "-Wl,--undefined=cgc_open_libraries -lcgc_libraries ${cub_flags}")
 cgc_install_pkg_config(cgc-cpu "Runs CUDA graphs on the CPU" cgc
                        [[-lcgc_cpu -lcgc_compiler ${libdir}/cgc/libboost_context.a -Wl,-rpath,${libdir}]])

@@ -26,6 +26,7 @@ std::string_view advice_for(const kernels::Symbol& symbol) {
         {"cudaLaunchHostFunc", "declare the function as 'extern host', and call it from the graph"},
         {"cudaStreamAddCallback", "declare the function as 'extern host', and call it from the graph"},
         {"cublas", "declare an 'extern graph' that makes the call"},
+        {"cusparse", "declare an 'extern graph' that makes the call"},
         {"cufft", "use the externs of \"cgc/fft.cg\""},
         {"nccl", "use the externs of \"cgc/nccl.cg\""}};
     for (const auto& [prefix, advice] : by_prefix) {

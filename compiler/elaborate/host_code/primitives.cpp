@@ -28,6 +28,8 @@ std::optional<Bytes> Evaluator::primitive(std::string_view name, const llvm::Cal
     if (name == "cgc_launch_bound")
         return one(exprs_.integer(kernel_for(function_at(given[0])).max_threads, ScalarType::i32));
     if (name == "cgc_on_device") return one(on_device(given[0]));
+    if (name == "cgc_is_on_host") return one(exprs_.integer(is_on_host(given[0])));
+    if (name == "cgc_when_known") return one(exprs_.integer(static_cast<int>(exprs_.known(given[0]))));
     if (name == "cgc_parse_integer" || name == "cgc_parse_double") return one(parse_number(given));
     if (name == "cgc_pop") {
         const Expr value = configurations_.back();
@@ -71,8 +73,10 @@ std::optional<Bytes> Evaluator::primitive(std::string_view name, const llvm::Cal
         std::vector<Expr> arguments;
         for (size_t i = 2; i < given.size(); ++i) {
             space_.check_known(given[i]);
-            arguments.push_back(instruction.getArgOperand(i)->getType()->isPointerTy() ? on_device(given[i])
-                                                                                       : given[i]);
+            const llvm::Type& type = *instruction.getArgOperand(i)->getType();
+            arguments.push_back(type.isPointerTy()   ? on_device(given[i])
+                                : type.isIntegerTy() ? with_sign(given[i], true)
+                                                     : given[i]);
         }
         report_checks();
         writer_.write_call(text(0), text(1), arguments);

@@ -6,7 +6,10 @@ namespace {
 constexpr const char* host_models =
 #include "generated/primitives.inc"
 // The models need those.
+#include "generated/cublas.inc"
+#include "generated/cublas_lt.inc"
 #include "generated/cuda_libraries.inc"
+#include "generated/cusparse.inc"
 #include "generated/system_libraries.inc"
     ;
 

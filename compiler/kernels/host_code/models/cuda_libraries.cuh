@@ -1,4 +1,4 @@
-// CUDA's runtime and cuBLAS: see primitives.cuh.
+// CUDA's runtime: see primitives.cuh.
 
 namespace cgc_models {
 
@@ -269,48 +269,8 @@ inline int cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* ker
 inline int cudaEventElapsedTime(float* milliseconds, ...) { return *milliseconds = cgc_unknown("a clock"), 0; }
 inline int cudaEventElapsedTime_v2(float* milliseconds, ...) { return *milliseconds = cgc_unknown("a clock"), 0; }
 
-// cuBLAS. Its matrices are column-major and the ready-made externs' row-major, so the operands change places.
-
-CGC_MAKES_HANDLE(cublasCreate_v2);
-CGC_IGNORED(cublasDestroy_v2);
-CGC_IGNORED(cublasSetStream_v2);
-CGC_IGNORED(cublasSetWorkspace_v2);
-// Every mode allows full precision.
-CGC_IGNORED(cublasSetMathMode);
-
-template <class T>
-int multiply(const char* plain, const char* scaled, int transposes_a, int transposes_b, long m, long n, long k, T alpha,
-             const T* a, long lda, long stride_a, const T* b, long ldb, long stride_b, T beta, T* c, long ldc,
-             long stride_c, long batch) {
-    cgc_demand(lda == (transposes_a ? k : m) && ldb == (transposes_b ? n : k) && ldc == m &&
-                   (batch == 1 || (stride_a == m * k && stride_b == k * n && stride_c == m * n)),
-               "a graph's matrix products take only dense matrices, one after another; use an extern for this one");
-    if (alpha == 1 && beta == 0) {
-        cgc_call_library("cgc/blas.cg", plain, batch, n, m, k, b, transposes_b != 0, a, transposes_a != 0, c);
-    } else {
-        cgc_call_library("cgc/blas.cg", scaled, batch, n, m, k, alpha, b, transposes_b != 0, a, transposes_a != 0, beta,
-                         c);
-    }
-    return 0;
-}
-#define CGC_GEMM(LETTER, T, SUFFIX)                                                                                   \
-    inline int cublas##LETTER##gemmStridedBatched(                                                                    \
-        void*, int op_a, int op_b, int m, int n, int k, const T* alpha, const T* a, int lda, long stride_a,           \
-        const T* b, int ldb, long stride_b, const T* beta, T* c, int ldc, long stride_c, int batch) {                 \
-        return multiply("blas_matmul_batched_" SUFFIX, "blas_gemm_batched_" SUFFIX, op_a, op_b, m, n, k, *alpha, a,   \
-                        lda, stride_a, b, ldb, stride_b, *beta, c, ldc, stride_c, batch);                             \
-    }                                                                                                                 \
-    inline int cublas##LETTER##gemm_v2(void*, int op_a, int op_b, int m, int n, int k, const T* alpha, const T* a,    \
-                                       int lda, const T* b, int ldb, const T* beta, T* c, int ldc) {                  \
-        return cublas##LETTER##gemmStridedBatched(nullptr, op_a, op_b, m, n, k, alpha, a, lda, 0, b, ldb, 0, beta, c, \
-                                                  ldc, 0, 1);                                                         \
-    }
-CGC_GEMM(S, float, "f32");
-CGC_GEMM(D, double, "f64");
-
 #undef CGC_IGNORED
 #undef CGC_MAKES_HANDLE
 #undef CGC_WITH_ASYNC
-#undef CGC_GEMM
 
 }  // namespace cgc_models

@@ -46,6 +46,7 @@ void cgc_push(size_t value);
 size_t cgc_pop();
 void cgc_launch(const void* kernel, void** arguments, size_t shared_bytes, unsigned grid_x, unsigned grid_y,
                 unsigned grid_z, unsigned block_x, unsigned block_y, unsigned block_z);
+/// Takes every argument of the graph or extern. One that it reads, of one element, may be a value or a pointer.
 void cgc_call_library(const char* file, const char* name, ...);
 /// The pitch is 0 for a linear texture.
 size_t cgc_make_texture(void* memory, size_t width, size_t height, size_t pitch, int kind, int bits, int channels,
@@ -54,6 +55,9 @@ void cgc_reject_surface();
 /// 0 if it has none.
 int cgc_launch_bound(const void* kernel);
 void* cgc_on_device(void* pointer);
+long cgc_is_on_host(const void* pointer);
+/// 0 at compile time, 1 at launch, 2 on the device.
+long cgc_when_known(double value);
 long cgc_parse_integer(const char* text, char** end, int base);
 double cgc_parse_double(const char* text, char** end);
 void cgc_print_list(const char* format, void* list);
