@@ -47,6 +47,9 @@ struct LoopPlan {
     bool returns = false;
 };
 
+/// A chain of calls adds no more to a diagnostic.
+inline constexpr size_t most_notes = 8;
+
 /// Thrown after a change of plan. The loop starts again if it is running; otherwise the whole graph does.
 struct Retry {
     const LoopPlan* loop = nullptr;

@@ -133,9 +133,10 @@ void Elaborator::declare_variable(const syntax::VariableStatement& statement, co
         return variables().declare(std::move(variable), default_value(type));
     }
 
+    const bool is_enclosed = initialiser->kind == Kind::list || initialiser->kind == Kind::braces;
+    const ScopedValue full(full_expression_, is_enclosed && initialiser->children.size() > 1 ? initialiser : nullptr);
     Value value;
     if (!type) {
-        const bool is_enclosed = initialiser->kind == Kind::list || initialiser->kind == Kind::braces;
         value =
             evaluate(is_enclosed && initialiser->children.size() == 1 ? initialiser->children.front() : *initialiser);
         value.shape.length.reset();

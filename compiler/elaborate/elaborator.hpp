@@ -219,6 +219,8 @@ private:
     Value fold_call(const std::string& callee, Nodes arguments, SourceRange where, bool may_unroll);
     /// A call of a function or a constructor of the CUDA code: a constant expression if it is one, else host code.
     Value call_function(const std::string& callee, Nodes arguments, SourceRange where);
+    /// Whether the user's code may differ between the host and the device.
+    bool mentions_architecture();
     Value call(const syntax::Call& node);
     /// Returns false if the call is an ordinary expression.
     bool call_statement(const syntax::Call& node);
@@ -233,6 +235,8 @@ private:
     std::optional<ir::Launch> configure(const Configuration& configuration);
     std::array<Expr, 3> checked_grid(std::array<Expr, 3> grid, SourceRange where);
     void check_block(const ir::Launch& launch, const kernels::Kernel& kernel, const Configuration& configuration);
+    void emit_launch(ir::Launch launch, const kernels::Kernel& kernel, const Configuration& configuration,
+                     std::vector<Value> arguments, const std::vector<SourceRange>& ranges, std::string name);
     void write_launch(const kernels::Kernel& kernel, const Configuration& configuration, std::vector<Value> arguments,
                       const std::string& name) override;
     const kernels::Kernel& resolve(const Node& callee, const std::vector<Node>& written,
@@ -282,6 +286,13 @@ private:
     const kernels::HostEntry& compile_for_host(HostCall& call, const std::string& code, SourceRange where);
     /// Returns the address of the result, which the caller releases.
     Expr run_on_host(HostCall& call, const kernels::HostEntry& entry, const void* site);
+    /// Whether the outermost expression, or launch, that a node is has turned out to need running as host code.
+    bool runs_on_host(const Node& node) const {
+        return &node == full_expression_ && plans_.host.full_expressions.contains(node.text.data());
+    }
+    /// Call after host code that is only part of the full expression, with what it gives. If it matters that its
+    /// temporary objects have ended already, all of that becomes host code.
+    void check_temporaries(std::span<const Expr> result, SourceRange where);
     /// Lends the evaluator the current state of the host's memory.
     void with_host(const std::function<void(host::Evaluator&)>& action);
     const host::Memory& host_memory() const { return host_space_.states[variables().host_state().id]; }
@@ -295,6 +306,7 @@ private:
     void destroy_host_objects(size_t first_cell);
     /// Host memory that a value points to moves to the device.
     Value for_device(Value value);
+    void warn_of_host_code(SourceRange where, std::string message);
     void start_host_code();
     void finish_host_code();
     void check_writable(const Value& pointer) override { variables().check_writable(pointer, builder_.origin.range); }
@@ -312,7 +324,8 @@ private:
     host::AddressSpace host_space_{builder_};
     std::shared_ptr<host::Evaluator> host_;  ///< Null until the graph runs host code.
     Frame* frame_ = nullptr;
-    std::optional<SourceRange> expansion_;  ///< The use of the macro whose expansion is being evaluated.
+    std::optional<SourceRange> expansion_;   ///< The use of the macro whose expansion is being evaluated.
+    const Node* full_expression_ = nullptr;  ///< The outermost expression at hand, or the launch.
     std::vector<Diagnostic> errors_;
     size_t failures_ = 0;  ///< Counts statements that failed silently too.
     std::map<std::pair<const Node*, CallPath>, std::pair<ir::BufferId, Expr>> state_;

@@ -32,6 +32,8 @@ Place Elaborator::place(const Node& node, bool for_address) {
     const ScopedValue depth(expression_depth_, expression_depth_ + 1);
     if (expression_depth_ > 2 * syntax::nesting_limit)
         throw LimitReached{{range(node), "nesting is deeper than the limit of 256 levels"}};
+    const ScopedValue full(full_expression_, full_expression_ ? full_expression_ : &node);
+    if (runs_on_host(node)) return Place::of(host_value(node));
     if (is_macro_use(node)) {
         std::optional<Place> result;
         std::optional<Value> folded = expand(node, [&](const Node& tree) { result = place(tree, for_address); });
@@ -77,7 +79,10 @@ Place Elaborator::place(const Node& node, bool for_address) {
 }
 
 void Elaborator::discard(const Node& node) {
-    if (is_macro_use(node)) {
+    const ScopedValue full(full_expression_, full_expression_ ? full_expression_ : &node);
+    if (runs_on_host(node)) {
+        host_statement(node);
+    } else if (is_macro_use(node)) {
         const LooseExpression& expansion = expansion_of(node);
         if (!expansion.parsed.errors.empty() || expansion.text.find("__assert_fail") != std::string::npos)
             return host_statement(node);

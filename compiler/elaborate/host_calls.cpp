@@ -69,6 +69,11 @@ bool needs_extents(const Variable& array, std::string_view text) {
     return false;
 }
 
+/// For code that is only part of a full expression.
+std::string with_end_marked(const std::string& expression) {
+    return fmt::format("(void)({}), cgc_end_of_call()", expression);
+}
+
 std::string reference(const std::string& type, bool is_const, std::string_view name) {
     return fmt::format("cgc_type<{} >{}& {}", type, is_const ? " const" : "", name);
 }
@@ -272,15 +277,33 @@ Expr Elaborator::run_on_host(HostCall& call, const kernels::HostEntry& entry, co
     return result;
 }
 
+void Elaborator::check_temporaries(std::span<const Expr> result, SourceRange where) {
+    bool have_mattered = false;
+    with_host([&](host::Evaluator& host) { have_mattered = host.have_temporaries_mattered(result); });
+    if (!have_mattered) return;
+    const Node& full = *full_expression_;
+    const std::string_view callee = full.kind == Kind::call ? syntax::Call(full).callee.text : "";
+    const bool is_graphs_own = full.kind == Kind::list || full.kind == Kind::braces || callee == "copy" ||
+                               callee == "fill" || callee == "require" || module().callables.contains(callee);
+    if (!is_graphs_own && plans_.host.full_expressions.insert(full.text.data()).second) throw Retry{};
+    reject(where, "a temporary object here can't last to the end of this statement; make it a variable");
+}
+
 void Elaborator::host_statement(const Node& node, const std::string& preamble) {
     HostCall call;
-    const kernels::HostEntry& entry = compile_for_host(call, preamble + host_text(node, call), range(node));
-    if (!builder_.unevaluated) run_on_host(call, entry, node.text.data());
+    const std::string text = host_text(node, call);
+    const bool is_part = &node != full_expression_;
+    const kernels::HostEntry& entry =
+        compile_for_host(call, preamble + (is_part ? with_end_marked(text) : text), range(node));
+    if (builder_.unevaluated) return;
+    run_on_host(call, entry, node.text.data());
+    check_temporaries({}, range(node));
 }
 
 Value Elaborator::take_result(HostCall& call, const std::string& expression, const void* site, SourceRange where) {
-    const kernels::HostEntry& entry =
-        compile_for_host(call, fmt::format("::new (cgc_result) auto({})", expression), where);
+    const std::string text = fmt::format("::new (cgc_result) auto({})", expression);
+    const bool is_part = full_expression_ && (expansion_ || range(*full_expression_) != where);
+    const kernels::HostEntry& entry = compile_for_host(call, is_part ? with_end_marked(text) : text, where);
     const TypeRef type = module().find_type(entry.type);
     if (!type || !type->is_trivially_copyable || type->size != entry.size)
         reject(where,
@@ -293,6 +316,7 @@ Value Elaborator::take_result(HostCall& call, const std::string& expression, con
         value = host.load(result, type);
         host.release(result);
     });
+    check_temporaries(value.leaves, where);
     for (const Expr leaf : value.leaves) host_space_.check_known(leaf);
     return value;
 }
@@ -379,6 +403,10 @@ Value Elaborator::for_device(Value value) {
     if (host_ && std::ranges::any_of(value.leaves, leads_to_host))
         with_host([&](host::Evaluator& host) { value = host.for_kernel(std::move(value)); });
     return value;
+}
+
+void Elaborator::warn_of_host_code(SourceRange where, std::string message) {
+    host_->warnings.push_back({where, std::move(message), {}, true});
 }
 
 void Elaborator::start_host_code() {

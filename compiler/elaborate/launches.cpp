@@ -180,28 +180,34 @@ std::optional<ir::Launch> Elaborator::configure(const Configuration& configurati
     return is_empty ? std::nullopt : std::optional(std::move(launch));
 }
 
+void Elaborator::emit_launch(ir::Launch launch, const kernels::Kernel& kernel, const Configuration& configuration,
+                             std::vector<Value> arguments, const std::vector<SourceRange>& ranges, std::string name) {
+    check_block(launch, kernel, configuration);
+    launch.kernel = builder_.kernel_id(module().index, kernel);
+    launch.arguments = pack(std::move(arguments), ranges);
+    builder_.emit(std::move(launch), std::move(name));
+}
+
 void Elaborator::write_launch(const kernels::Kernel& kernel, const Configuration& configuration,
                               std::vector<Value> arguments, const std::string& name) {
     std::optional<ir::Launch> launch = configure(configuration);
-    if (!launch) return;
-    check_block(*launch, kernel, configuration);
-    launch->kernel = builder_.kernel_id(module().index, kernel);
     const std::vector<SourceRange> ranges(arguments.size(), builder_.origin.range);
-    launch->arguments = pack(std::move(arguments), ranges);
-    builder_.emit(std::move(*launch), name);
+    if (launch) emit_launch(std::move(*launch), kernel, configuration, std::move(arguments), ranges, name);
 }
 
 void Elaborator::launch(const Node& whole) {
     const syntax::Launch statement(whole);
     const std::vector<Node>& written = statement.arguments.children;
+    const ScopedValue full(full_expression_, &whole);
     // As host code, it is the text up to any `after`.
     const auto launch_from_host = [&] {
         Node call = whole;
         call.text = whole.text.substr(0, statement.arguments.end() - whole.begin);
         std::erase_if(call.children, [](const Node& child) { return child.kind == Kind::after; });
+        full_expression_ = &call;
         host_statement(call);
     };
-    if (module().host_calls.contains(&whole)) return launch_from_host();
+    if (module().host_calls.contains(&whole) || runs_on_host(whole)) return launch_from_host();
 
     Configuration configuration{.grid = dimensions(statement.grid, "a grid"),
                                 .block = dimensions(statement.block, "a block's shape"),
@@ -239,11 +245,8 @@ void Elaborator::launch(const Node& whole) {
         ranges.push_back(range(statement.arguments));
     }
     if (!launch) return;
-    check_block(*launch, kernel, configuration);
-    launch->kernel = builder_.kernel_id(module().index, kernel);
     for (Value& value : values) value = for_device(std::move(value));
-    launch->arguments = pack(std::move(values), ranges);
-    builder_.emit(std::move(*launch), kernel.name);
+    emit_launch(std::move(*launch), kernel, configuration, std::move(values), ranges, kernel.name);
 }
 
 }  // namespace cgc::elaborate

@@ -178,6 +178,17 @@ Value Elaborator::fold_call(const std::string& callee, Nodes arguments, SourceRa
                 where);
 }
 
+bool Elaborator::mentions_architecture() {
+    const auto [answer, is_new] = plans_.host.mentions_architecture.try_emplace(&module());
+    if (!is_new) return answer->second;
+    std::vector<FileId> files{module().file};
+    for (const std::string& path : module().unit->included_files())
+        files.push_back(program_.sources.load(path).value_or(module().file));
+    return answer->second = std::ranges::any_of(files, [&](FileId file) {
+               return program_.sources.text(file).find("__CUDA_ARCH") != std::string_view::npos;
+           });
+}
+
 Value Elaborator::call_function(const std::string& callee, Nodes arguments, SourceRange where) {
     const Snapshot before = snapshot();
     const auto try_folding = [&](bool may_unroll) -> std::optional<Value> {
@@ -188,12 +199,17 @@ Value Elaborator::call_function(const std::string& callee, Nodes arguments, Sour
             return std::nullopt;
         }
     };
-    if (!module().host_calls.contains(arguments.data())) {
-        if (std::optional<Value> constant = try_folding(false)) return std::move(*constant);
-    }
+    // Folding reads the code as the device does.
+    std::optional<Value> folded = module().host_calls.contains(arguments.data()) ? std::nullopt : try_folding(false);
+    if (folded && !mentions_architecture()) return std::move(*folded);
+    if (folded) restore(before);
     try {
         Value value = host_call(callee, arguments, where);
-        if (!arguments.empty()) module().host_calls.insert(arguments.data());
+        if (!folded && !arguments.empty()) module().host_calls.insert(arguments.data());
+        if (folded && folded->leaves != value.leaves && !builder_.unevaluated)
+            warn_of_host_code(where, fmt::format("'{}' depends on __CUDA_ARCH__, and a graph takes the host's value, "
+                                                 "not the one that kernels see",
+                                                 callee));
         return value;
     } catch (const Rejection&) {
         // A `__device__ constexpr` function can only be folded.

@@ -12,15 +12,12 @@
 #include <algorithm>
 
 #include "compiler/elaborate/elaborator.hpp"
+#include "compiler/elaborate/element_kernels.hpp"
 #include "compiler/support/toolkit.hpp"
 #include "grammar/tokens.hpp"
 
 namespace cgc::elaborate {
 namespace {
-
-constexpr uint32_t block_threads = 256;
-/// For a count that only the device knows: enough to fill any GPU.
-constexpr int64_t striding_blocks = 1024;
 
 // The parentheses round `min` and `max` keep the user's macros of those names away.
 constexpr const char* prelude = R"(
@@ -334,11 +331,8 @@ const kernels::Kernel& Elaborator::generate(const Pointwise& kernel, bool is_red
             add_parameter(promoted(term)->spelling + "*", "term");
             work = "*cgc_term = " + work;
         }
-        const char* const guard =
-            strides ? "for (; cgc_e < cgc_count; cgc_e += gridDim.x * 256L)" : "if (cgc_e < cgc_count)";
-        code.push_back({fmt::format("namespace cgc_generated {{ __global__ void {}({}) {{ long cgc_e = blockIdx.x * "
-                                    "256L + threadIdx.x; {} {} }} }}\n",
-                                    name, fmt::join(parameters, ", "), guard, work),
+        code.push_back({fmt::format("namespace cgc_generated {{ __global__ void {}({}) {{ {} {} }} }}\n", name,
+                                    fmt::join(parameters, ", "), for_each_element(strides), work),
                         where});
         unit.add(code);
         result = &unit.resolve({{"cgc_generated::" + name, where}}, placeholders);
@@ -374,16 +368,12 @@ const kernels::Kernel& Elaborator::generate(const Pointwise& kernel, bool is_red
 
 ir::Launch Elaborator::pointwise_launch(const kernels::Kernel& kernel, std::vector<Value> arguments, Expr count,
                                         SourceRange where) {
-    Expr blocks = exprs_.integer(striding_blocks);
-    if (exprs_.known(count) != Known::device)
-        blocks =
-            apply_function(builder_, "ceil_div", {long_value(count), long_value(exprs_.integer(block_threads))}, where)
-                .expr();
+    const Expr blocks = blocks_for_elements(builder_, count, where);
     arguments.push_back(long_value(count));
     const std::vector<SourceRange> ranges(arguments.size(), where);
     return {.kernel = builder_.kernel_id(module().index, kernel),
             .grid = checked_grid({blocks, exprs_.integer(1), exprs_.integer(1)}, where),
-            .block = {block_threads, 1, 1},
+            .block = {element_threads, 1, 1},
             .arguments = pack(std::move(arguments), ranges)};
 }
 

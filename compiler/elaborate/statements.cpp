@@ -33,7 +33,6 @@ void Elaborator::report(const Rejection& rejection) {
         const auto repeats = [&](const Diagnostic& earlier) { return earlier.range == diagnostic.range; };
         if (errors_.size() >= error_limit || (diagnostic.range.file != 0 && std::ranges::any_of(errors_, repeats)))
             continue;
-        constexpr size_t most_notes = 8;
         for (const Frame* frame = frame_; frame->caller && diagnostic.notes.size() < most_notes; frame = frame->caller)
             diagnostic.notes.push_back({frame->call, fmt::format("in this call of '{}'", frame->callable.name().text)});
         errors_.push_back(std::move(diagnostic));
@@ -43,6 +42,7 @@ void Elaborator::report(const Rejection& rejection) {
 Flow Elaborator::execute(const Node& statement) {
     const ScopedValue where(builder_.origin.range, range(statement));
     const ScopedValue depth(statement_depth_, statement_depth_ + 1);
+    const ScopedValue full(full_expression_, nullptr);
     if (statement_depth_ > syntax::nesting_limit)
         throw LimitReached{{range(statement), "with calls inlined, nesting is deeper than the limit of 256 levels"}};
     count_step();

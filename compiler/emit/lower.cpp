@@ -85,6 +85,7 @@ public:
         }
         variant_.condition_count = graph_.condition_count;
         if (variant_.temporary_bytes != 0) variant_.temporary_bytes += graph_.stray_bytes;
+        if (variant_.state_bytes != 0) variant_.state_bytes += graph_.stray_bytes;
         lower(graph_.body, variant_.nodes);
         modules_.finish();
         for (const auto& [node, wrapper] : wrapped_) {

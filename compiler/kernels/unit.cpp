@@ -36,22 +36,6 @@ SourceRange extent_of(const std::vector<Snippet>& code) {
     return whole;
 }
 
-/// `<float, 4>`, or nothing for a plain function. Arguments after a pack can only be deduced.
-std::string template_arguments(const clang::FunctionDecl& function, const clang::PrintingPolicy& policy) {
-    const clang::TemplateArgumentList* list = function.getTemplateSpecializationArgs();
-    if (!list) return {};
-    llvm::ArrayRef<clang::TemplateArgument> arguments = list->asArray();
-    const auto pack =
-        llvm::find_if(arguments, [](auto& one) { return one.getKind() == clang::TemplateArgument::Pack; });
-    if (pack != arguments.end()) arguments = arguments.take_front(pack - arguments.begin() + 1);
-    clang::PrintingPolicy complete = policy;
-    complete.SuppressDefaultTemplateArgs = false;
-    std::string text;
-    llvm::raw_string_ostream stream(text);
-    printTemplateArgumentList(stream, arguments, complete, function.getPrimaryTemplate()->getTemplateParameters());
-    return text;
-}
-
 /// Stops the compile, rather than pass wrong bytes, should NVRTC or the loss of host members change a layout.
 std::string layout_checks(const Selection& selection, const Sources& sources) {
     std::set<std::string> checked;

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "compiler/analysis/footprint.hpp"
+#include "compiler/ir/host_code.hpp"
 #include "compiler/ir/pointers.hpp"
 #include "compiler/ir/textures.hpp"
 #include "compiler/ir/walk.hpp"
@@ -53,12 +54,13 @@ private:
         return (kind == BufferKind::temporary || kind == BufferKind::host_temporary) && !is_written_[id];
     }
 
-    void report(const Node& node, SourceRange range, BufferId id, std::string message, const Touch* touch = nullptr) {
+    void report(const Node& node, SourceRange range, BufferId id, std::string message, const Touch* touch = nullptr,
+                bool is_warning = false) {
         const Buffer& buffer = graph_.buffers[id];
-        Diagnostic diagnostic{range.file != 0 ? range : node.origin.range, std::move(message)};
+        Diagnostic diagnostic{range.file != 0 ? range : node.origin.range, std::move(message), {}, is_warning};
         if (touch) {
             // Real kernels load a border that they then ignore, and on a GPU they get away with it.
-            diagnostic.is_warning = !touch->access->writes && !touch->access->is_used;
+            diagnostic.is_warning |= !touch->access->writes && !touch->access->is_used;
             const SourceRange place = sources_.range_at(touch->access->where.file, touch->access->where.position);
             if (place.file != 0)
                 diagnostic.notes.push_back({place, touch->access->writes ? "the write is here" : "the read is here"});
@@ -70,10 +72,11 @@ private:
 
     void report_unwritten(const Node& node, SourceRange range, BufferId id, const Touch* touch = nullptr) {
         const std::string reader = touch ? fmt::format("'{}'", node.origin.name) : "this";
-        report(
-            node, range, id,
-            fmt::format("{} reads the temporary '{}', none of which has been written", reader, graph_.buffers[id].name),
-            touch);
+        const Buffer& buffer = graph_.buffers[id];
+        report(node, range, id,
+               fmt::format("{} reads the temporary '{}', none of which has been written{}", reader, buffer.name,
+                           is_allocation(buffer) ? ", so it finds zeros" : ""),
+               touch, is_allocation(buffer));
         is_written_[id] = true;
     }
 
@@ -257,6 +260,7 @@ private:
 
 void check_accesses(Graph& graph, Sources& sources, Diagnostics& diagnostics) {
     Checker(graph, sources, diagnostics).check(graph.body);
+    check_host_addresses(graph, diagnostics);
 }
 
 }  // namespace cgc::passes

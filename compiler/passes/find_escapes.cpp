@@ -1,3 +1,4 @@
+#include "compiler/ir/host_code.hpp"
 #include "compiler/ir/pointers.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
@@ -78,6 +79,7 @@ void pool_temporaries(Graph& graph) {
     if (std::cmp_less_equal(std::ranges::count_if(graph.buffers, is_pooled), most_unpooled)) return;
     Buffer pool{.name = "the temporaries that escape", .escapes = true};
     std::map<BufferId, Expr> places;
+    bool has_allocations = false;
     for (BufferId id = 0; id < graph.buffers.size(); ++id) {
         Buffer& buffer = graph.buffers[id];
         if (!is_pooled(buffer)) continue;
@@ -87,7 +89,9 @@ void pool_temporaries(Graph& graph) {
         pool.bytes = start + std::max<uint64_t>(1, std::exchange(buffer.bytes, 0));
         pool.alignment = std::max(pool.alignment, buffer.alignment);
         buffer.escapes = false;
+        has_allocations |= is_allocation(buffer);
     }
+    if (has_allocations) make_allocation(pool, graph.exprs.integer(static_cast<int64_t>(pool.bytes)));
     graph.buffers.push_back(std::move(pool));
     move_addresses(graph, places);
 }

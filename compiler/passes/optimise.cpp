@@ -15,6 +15,7 @@ struct Pass {
 constexpr bool optional = true;
 
 constexpr auto passes = std::to_array<Pass>({
+    {"zero_allocations", 0, zero_allocations},
     {"remove_dead_work", 2, remove_dead_work, optional},
     {"merge_scalar_work", 2, merge_scalar_work, optional},
     {"plan_stencils", 2, plan::plan_stencils, optional},

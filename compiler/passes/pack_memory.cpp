@@ -66,7 +66,8 @@ void pack_memory(Graph& graph) {
     std::ranges::sort(bins, {}, [&](const Bin& bin) {
         return std::tuple(graph.buffers[bin.buffers.front()].kind == BufferKind::slot, ~bin.bytes, bin.buffers.front());
     });
-    std::map<BufferKind, uint64_t> ends{{BufferKind::temporary, graph.stray_bytes}};
+    std::map<BufferKind, uint64_t> ends{{BufferKind::temporary, graph.stray_bytes},
+                                        {BufferKind::state, graph.stray_bytes}};
     std::vector<std::pair<uint64_t, uint64_t>> gaps;
     for (const Bin& bin : bins) {
         const Buffer& first = graph.buffers[bin.buffers.front()];

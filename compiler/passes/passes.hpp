@@ -26,6 +26,9 @@ void find_escapes(ir::Graph& graph);
 /// Reports writes to inputs, and accesses that are certainly out of bounds or uninitialised.
 void check_accesses(ir::Graph& graph, Sources& sources, Diagnostics& diagnostics);
 
+/// The part of that which reports accesses through the addresses of host code's own memory.
+void check_host_addresses(const ir::Graph& graph, Diagnostics& diagnostics);
+
 /// Takes an analysed graph to one that is ready to emit, and calls `after` with the name of each pass in turn, even
 /// of one that the level leaves out.
 void optimise(ir::Graph& graph, const std::function<void(std::string_view pass)>& after);
@@ -34,6 +37,9 @@ std::vector<std::string_view> pass_names();
 
 /// Those that a schedule may skip.
 std::vector<std::string_view> optional_passes();
+
+/// Gives zeros to each of host code's allocations that may be read where it hasn't been written.
+void zero_allocations(ir::Graph& graph);
 
 /// Removes work whose results nothing reads, or later work overwrites.
 void remove_dead_work(ir::Graph& graph);

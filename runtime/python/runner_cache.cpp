@@ -12,7 +12,11 @@ constexpr size_t most_runners = 256;
 constexpr uint64_t memory_share = 8;
 constexpr uint64_t most_cpu_bytes = uint64_t{2} << 30;
 
-uint64_t temporary_bytes(const Runner& runner) { return runner.program.image().variants.front().temporary_bytes; }
+/// Host code's allocations may be among the state.
+uint64_t temporary_bytes(const Runner& runner) {
+    const format::Variant& variant = runner.program.image().variants.front();
+    return variant.temporary_bytes + variant.state_bytes;
+}
 
 /// The ranks of an NCCL call must record it together, so none may replace such a runner by itself.
 bool communicates(const Runner& runner) {

@@ -130,6 +130,7 @@ void Evaluator::store(Expr pointer, uint64_t size, const Bytes& bytes, uint64_t 
 Bytes Evaluator::load_from_device(Expr pointer, uint64_t size, ScalarType word) {
     ++device_accesses_;
     space_.check_known(pointer);
+    note_device_access(pointer, exprs_.integer(size), false);
     builder_.require_if_reached([&] { builder_.require_room(pointer, exprs_.integer(size), where(), "this access"); });
     Value words = builder_.load(pointer, kernels::array_of(type_of(word), size / size_of(word)), where());
     builder_.stabilise(words.leaves);
@@ -141,6 +142,7 @@ Bytes Evaluator::load_from_device(Expr pointer, uint64_t size, ScalarType word) 
 void Evaluator::store_to_device(Expr pointer, uint64_t size, Bytes bytes, uint64_t alignment) {
     ++device_accesses_;
     space_.check_known(pointer);
+    note_device_access(pointer, exprs_.integer(size), true);
     const std::optional<ir::BufferOffset> place = exprs_.split(pointer);
     if (place)
         alignment = std::max<uint64_t>(

@@ -30,11 +30,11 @@ auto overlapping(const ir::ExprPool& exprs, Pieces& pieces, uint64_t begin, uint
     return std::ranges::subrange(first, std::ranges::lower_bound(first, pieces.end(), end, {}, &Piece::offset));
 }
 
+}  // namespace
+
 void append(Bytes& to, const Bytes& bytes, uint64_t offset) {
     for (const Piece& piece : bytes) to.push_back({offset + piece.offset, piece.value});
 }
-
-}  // namespace
 
 ScalarType unsigned_word(uint64_t bytes) {
     return bytes >= 8 ? ScalarType::u64 : bytes >= 4 ? ScalarType::u32 : bytes >= 2 ? ScalarType::u16 : ScalarType::u8;

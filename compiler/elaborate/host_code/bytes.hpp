@@ -27,6 +27,7 @@ struct Span {
 };
 
 ScalarType unsigned_word(uint64_t bytes);
+void append(Bytes& to, const Bytes& bytes, uint64_t offset);
 /// The bytes from `offset` to `offset + size`, counted from there.
 Bytes slice(ir::ExprPool& exprs, std::span<const Piece> bytes, uint64_t offset, uint64_t size);
 inline Bytes slice(ir::ExprPool& exprs, const Bytes& bytes, uint64_t offset, uint64_t size) {

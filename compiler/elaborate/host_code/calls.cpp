@@ -16,7 +16,6 @@ namespace cgc::elaborate::host {
 namespace {
 
 constexpr int deepest_call = 256;
-constexpr size_t most_notes = 8;
 
 /// What to do instead of a call that has no body.
 std::string_view advice_for(const kernels::Symbol& symbol) {
@@ -46,6 +45,7 @@ void Evaluator::warn(SourceRange range, std::string message) {
 void Evaluator::run(kernels::HostUnit& unit, const llvm::Function& entry, const std::vector<Expr>& arguments,
                     Site site) {
     start_program(unit);
+    end_of_call_.reset();
     Arguments values;
     for (const Expr argument : arguments) values.push_back({{0, argument}});
     const Memory before = memory;
@@ -57,9 +57,20 @@ void Evaluator::run(kernels::HostUnit& unit, const llvm::Function& entry, const 
     }
     if (!returns) {
         memory = before;
+        end_of_call_.reset();
         refuse(builder_.always);
     }
     report_checks();
+}
+
+bool Evaluator::have_temporaries_mattered(std::span<const Expr> result) {
+    const std::optional<EndOfCall> end = std::exchange(end_of_call_, std::nullopt);
+    if (!end) return false;
+    bool matters = builder_.node_count() != end->nodes || std::ranges::any_of(result, [&](Expr value) {
+                       return space_.points_into(end->memory, value) && !space_.points_into(memory, value);
+                   });
+    space_.for_each_difference(end->memory, memory, [&](ObjectId, Span, Expr, Expr) { matters = true; });
+    return matters;
 }
 
 std::optional<Bytes> Evaluator::call(kernels::HostUnit& unit, const llvm::Function& function, Arguments arguments,

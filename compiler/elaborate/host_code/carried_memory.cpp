@@ -80,7 +80,7 @@ void CarriedMemory::read_all() {
 
 bool CarriedMemory::learn(const Memory& next) {
     for (const auto& [id, object] : next) {
-        if (!space_.find(entry_, id) && object->kind != Object::Kind::stack && !space_.freed_on_some_path.contains(id))
+        if (!space_.find(entry_, id) && object->kind != Object::Kind::stack)
             unroll_or_reject("a trip allocates memory that it doesn't free; allocate before the loop");
     }
     next_ = next;

@@ -228,7 +228,15 @@ void Evaluator::go_on(Exits& exits, Block target, Action action) {
     ir::Body body;
     const size_t requirements = builder_.checkpoint().requirements;
     Exits further = run_arm(condition, body, action);
-    if (further.empty()) return refuse(condition);
+    if (further.empty()) {
+        // The paths that stop go on as the others do, and so it is their memory that must record the failure.
+        for (Exit& exit : exits) {
+            memory = std::move(exit.memory);
+            refuse(condition);
+            exit.memory = std::move(memory);
+        }
+        return;
+    }
     if (builder_.checkpoint().requirements != requirements || !body.nodes.empty()) space_.check_known(condition);
     emit_if(condition, std::move(body), builder_.new_region());
     for (Exit& exit : further) join(exits, condition, std::move(exit));

@@ -28,6 +28,10 @@ public:
     /// Runs an entry for the statement at `site`.
     void run(kernels::HostUnit& unit, const llvm::Function& entry, const std::vector<Expr>& arguments, Site site);
 
+    /// For an entry that has called `cgc_end_of_call`: whether the end of its temporary objects, which came after that,
+    /// added work, changed other objects, or took away what the result points to.
+    bool have_temporaries_mattered(std::span<const Expr> result);
+
     // objects.cpp
     /// `bytes` may be known only at launch.
     Expr allocate(Object::Kind kind, Expr bytes, Site site);
@@ -176,6 +180,8 @@ private:
 
     // objects.cpp
     const Object& object_at(ObjectId id);
+    void release(Expr pointer, Expr condition);
+    void release_one_of(const std::set<ir::BufferId>& buffers);
     Expr allocate_on_device(Expr bytes, const kernels::ArrayHint& hint, bool is_hosts);
     const kernels::ArrayHint& hint();
 
@@ -185,6 +191,9 @@ private:
     void start_program(kernels::HostUnit& unit);
     void load_global(ObjectId id);
     void note_access(ObjectId id, uint64_t offset, uint64_t size, bool writes);
+    void note_move(ObjectId id, ir::BufferId home);
+    /// The same for a global that has moved to the device.
+    void note_device_access(Expr pointer, Expr bytes, bool writes);
 
     // accesses.cpp
     /// The offsets that an access may have in a host object, or none if there are too many to follow.
@@ -224,6 +233,12 @@ private:
     uint64_t steps_ = 0;
     uint64_t device_accesses_ = 0;
     Diagnostic stop_;
+    /// As things stood at `cgc_end_of_call`.
+    struct EndOfCall {
+        size_t nodes = 0;
+        Memory memory;
+    };
+    std::optional<EndOfCall> end_of_call_;
     std::vector<std::string> check_messages_;
     std::vector<Expr> configurations_;  ///< Of the launches whose arguments are being evaluated.
 
@@ -244,6 +259,17 @@ private:
     };
     std::map<ObjectId, FirstValue> first_values_;
     std::map<ObjectId, SourceRange> writes_;
+
+    /// How host code has used a mutable global since it moved to the device.
+    struct MovedGlobal {
+        ObjectId object = 0;
+        /// Hulls of the bytes that may have been written, and of those read first below and above them.
+        std::optional<ir::Interval> written;
+        std::array<std::optional<ir::Interval>, 2> read_first;
+        SourceRange read;
+        std::optional<SourceRange> overwrites_read;
+    };
+    std::map<ir::BufferId, MovedGlobal> moved_globals_;
 };
 
 }  // namespace cgc::elaborate::host

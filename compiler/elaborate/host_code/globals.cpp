@@ -16,6 +16,10 @@ bool is_only_tested(const llvm::Value& value) {
     });
 }
 
+void extend(std::optional<ir::Interval>& hull, ir::Interval more) {
+    if (!more.empty()) hull = hull.value_or(more).hull(more);
+}
+
 std::string list_of(const std::vector<std::string>& names) {
     constexpr size_t most = 6;
     const std::string rest = names.size() > most ? fmt::format(" and {} more", names.size() - most) : "";
@@ -135,6 +139,37 @@ void Evaluator::note_access(ObjectId id, uint64_t offset, uint64_t size, bool wr
     }
 }
 
+void Evaluator::note_move(ObjectId id, ir::BufferId home) {
+    const std::vector<bool>& assigned = object_at(id).assigned;
+    if (assigned.empty()) return;
+    MovedGlobal& global = moved_globals_[home] = {id};
+    builder_.on_roll_back([this, home] { moved_globals_.erase(home); });
+    for (size_t at = 0; at < assigned.size(); ++at) {
+        if (assigned[at]) extend(global.written, ir::Interval::point(at));
+    }
+}
+
+void Evaluator::note_device_access(Expr pointer, Expr bytes, bool writes) {
+    const std::optional<ir::BufferOffset> place = exprs_.split(pointer);
+    const auto found = place ? moved_globals_.find(place->buffer) : moved_globals_.end();
+    if (found == moved_globals_.end()) return;
+    MovedGlobal& global = found->second;
+    const ir::Wide size = object_at(global.object).size;
+    const ir::Interval reach =
+        (exprs_.range(place->offset) + ir::Interval{0, exprs_.range(bytes).high - 1}).intersect({0, size - 1});
+    builder_.on_roll_back([&global, before = global] { global = before; });
+    if (writes) {
+        extend(global.written, reach);
+        for (const std::optional<ir::Interval>& read : global.read_first) {
+            if (read && !read->intersect(reach).empty() && !global.overwrites_read) global.overwrites_read = where();
+        }
+        return;
+    }
+    if (!global.read_first[0] && !global.read_first[1]) global.read = where();
+    extend(global.read_first[0], reach.intersect({0, global.written ? global.written->low - 1 : size}));
+    if (global.written) extend(global.read_first[1], reach.intersect({global.written->high + 1, size}));
+}
+
 void Evaluator::check_globals() {
     std::set<ObjectId> changed, carried;
     space_.for_each_difference({}, memory, [&](ObjectId id, Span span, Expr, Expr) {
@@ -145,6 +180,12 @@ void Evaluator::check_globals() {
             if (first->second.is_read[at]) carried.insert(id);
         }
     });
+    for (const auto& [buffer, global] : moved_globals_) {
+        if (!global.overwrites_read) continue;
+        carried.insert(global.object);
+        first_values_[global.object] = {.read = global.read, .is_only_tested = false};
+        writes_[global.object] = *global.overwrites_read;
+    }
     Rejection rejection;
     std::vector<std::string> read, written;
     SourceRange first_read, first_write;

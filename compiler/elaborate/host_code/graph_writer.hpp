@@ -39,6 +39,9 @@ struct HostPlans {
     /// The objects that must be on the device from the start, since they move there under device control flow.
     std::set<host::Site> on_device;
     std::vector<const kernels::Symbol*> globals_on_device;
+    /// The text of those that run as host code, so that their temporary objects last to their ends.
+    std::set<const void*> full_expressions;
+    std::map<const Module*, bool> mentions_architecture;
 };
 
 }  // namespace cgc::elaborate

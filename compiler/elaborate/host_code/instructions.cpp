@@ -16,10 +16,6 @@ using llvm::Instruction;
 constexpr uint64_t step_limit = 30'000'000;
 constexpr size_t value_limit = 10'000'000;
 
-void append(Bytes& to, const Bytes& bytes, uint64_t offset) {
-    for (const Piece& piece : bytes) to.push_back({offset + piece.offset, piece.value});
-}
-
 std::optional<ScalarType> find_scalar_type(const llvm::Type& type) {
     if (type.isPointerTy()) return ScalarType::u64;
     if (type.isFloatTy()) return ScalarType::f32;
@@ -214,7 +210,8 @@ Expr Evaluator::compare(const llvm::CmpInst& instruction) {
         const bool are_apart = (space_.split(a) && space_.points_into(memory, a) && exprs_.split(b)) ||
                                (space_.split(b) && space_.points_into(memory, b) && exprs_.split(a));
         if (are_apart && instruction.isEquality()) return exprs_.boolean(op == Op::not_equal);
-        const bool is_choice = exprs_.has(a, Op::address) && exprs_.as_integer(b) && depth < deepest_choice;
+        const bool is_choice = (exprs_.has(a, Op::address) || space_.points_into(memory, a)) && exprs_.as_integer(b) &&
+                               depth < deepest_choice;
         const std::optional<std::array<Expr, 3>> choice = is_choice ? space_.split_choice(a) : std::nullopt;
         if (!choice) return compare_pointers(builder_, op, a, b);
         const Expr if_true = self(self, (*choice)[1], b, depth + 1);

@@ -3,13 +3,47 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bitset>
+
+#include "compiler/ir/host_code.hpp"
 
 namespace cgc::elaborate::host {
 namespace {
 
-/// An address is this, the object's number and a 32-bit offset. Few doubles and hashes look like one.
-constexpr uint64_t tag = uint64_t{0x7b} << 56;
-constexpr uint64_t tag_mask = uint64_t{0xff} << 56;
+/// An address is this, the object's number and a 32-bit offset.
+constexpr uint64_t tag = ir::host_address_tag, tag_mask = ir::host_address_mask;
+
+/// False only if its logic alone rules a condition out, as in `c && !c`.
+bool can_hold(const ir::ExprPool& exprs, Expr condition) {
+    constexpr size_t most_unknowns = 8;
+    using TruthTable = std::bitset<1 << most_unknowns>;
+    std::vector<Expr> unknowns;
+    int steps_left = 256;
+    const auto table_of = [&](const auto& self, Expr value) -> TruthTable {
+        if (--steps_left < 0) return {};
+        const ir::ExprNode node = exprs[value];
+        const auto of = [&](int operand) { return self(self, node.operands[operand]); };
+        if (node.op == Op::constant) return node.immediate != 0 ? ~TruthTable() : TruthTable();
+        if (node.op == Op::bit_xor) return of(0) ^ of(1);
+        if (node.op == Op::select) {
+            const TruthTable chooses = of(0);
+            return (chooses & of(1)) | (~chooses & of(2));
+        }
+        const bool is_negated = node.op == Op::not_equal;
+        const auto is_same = [&](Expr other) {
+            ir::ExprNode known = exprs[other];
+            if (known.op == Op::not_equal && node.op == Op::equal) known.op = Op::equal;
+            if (known.op == Op::equal && is_negated) known.op = Op::not_equal;
+            return known == node;
+        };
+        const size_t index = std::ranges::find_if(unknowns, is_same) - unknowns.begin();
+        if (index == unknowns.size()) unknowns.push_back(value);
+        TruthTable table;
+        for (size_t row = 0; row < table.size(); ++row) table[row] = (row >> index % most_unknowns & 1) != is_negated;
+        return table;
+    };
+    return table_of(table_of, condition).any() || steps_left < 0 || unknowns.size() > most_unknowns;
+}
 
 }  // namespace
 
@@ -89,6 +123,24 @@ Object& AddressSpace::change(Memory& memory, ObjectId object) const {
     return *shared;
 }
 
+Expr AddressSpace::existence(const Object* object) const {
+    return object ? object->exists_if.value_or(builder_.always) : builder_.never;
+}
+
+void AddressSpace::set_existence(Memory& memory, ObjectId object, Expr condition) const {
+    if (condition == existence(find(memory, object))) return;
+    if (condition == builder_.never || !can_hold(exprs_, condition)) {
+        memory.erase(object);
+    } else {
+        change(memory, object).exists_if = condition;
+    }
+}
+
+void AddressSpace::erase_where(Memory& memory, ObjectId object, Expr condition) const {
+    if (memory.contains(object))
+        set_existence(memory, object, exprs_.select(condition, builder_.never, existence(find(memory, object))));
+}
+
 void AddressSpace::for_each_difference(const Memory& before, const Memory& after,
                                        const std::function<void(ObjectId, Span, Expr, Expr)>& visit) const {
     const auto compare = [&](ObjectId object) {
@@ -138,11 +190,14 @@ Memory AddressSpace::merge(Expr condition, const Memory& if_true, const Memory& 
     for (const auto& [id, object] : if_true) {
         if (!find(merged, id)) merged.emplace(id, object);
     }
-    for (auto& [id, object] : merged) {
+    for (auto next = merged.begin(); next != merged.end();) {
+        const ObjectId id = next++->first;
         const Object *yes = find(if_true, id), *no = find(if_false, id);
-        if (!yes || !no || yes->assigned == no->assigned) continue;
-        std::transform(yes->assigned.begin(), yes->assigned.end(), no->assigned.begin(),
-                       change(merged, id).assigned.begin(), std::logical_and());
+        if (yes == no) continue;
+        if (yes && no && yes->assigned != no->assigned)
+            std::transform(yes->assigned.begin(), yes->assigned.end(), no->assigned.begin(),
+                           change(merged, id).assigned.begin(), std::logical_and());
+        if (id >= first_heap_object) set_existence(merged, id, exprs_.select(condition, existence(yes), existence(no)));
     }
     return merged;
 }

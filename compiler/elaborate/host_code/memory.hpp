@@ -32,6 +32,7 @@ struct Object {
     /// The global that it is or belongs to. If that is the user's and mutable, the bytes that are certainly assigned.
     const kernels::Symbol* global = nullptr;
     std::vector<bool> assigned;
+    std::optional<Expr> exists_if;  ///< Set if only some paths have allocated it, or have not freed it.
 };
 
 /// Copies share the objects that neither changes. A global is here only once it has changed.
@@ -53,8 +54,6 @@ public:
     std::vector<Memory> states{1};
 
     ObjectId symbol_count = 0;  ///< They have the first numbers, and are loaded when first used.
-    /// Where paths join, these exist again.
-    std::set<ObjectId> freed_on_some_path;
 
     Expr address_of(ObjectId object) const;
     /// Empty unless the pointer is certainly into one host object.
@@ -67,6 +66,7 @@ public:
     Expr follow_move(const Memory& memory, Expr pointer) const;
     const Object* find(const Memory& memory, ObjectId object) const;
     Object& change(Memory& memory, ObjectId object) const;
+    void erase_where(Memory& memory, ObjectId object, Expr condition) const;
     /// Calls `visit(object, span, value in before, value in after)` for each scalar that differs.
     void for_each_difference(const Memory& before, const Memory& after,
                              const std::function<void(ObjectId, Span, Expr, Expr)>& visit) const;
@@ -87,6 +87,8 @@ public:
 
 private:
     bool is_host_pointer(Expr value) const;
+    Expr existence(const Object* object) const;
+    void set_existence(Memory& memory, ObjectId object, Expr condition) const;
 
     Builder& builder_;
     ir::ExprPool& exprs_;

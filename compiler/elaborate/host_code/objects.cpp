@@ -2,12 +2,36 @@
 #include <fmt/format.h>
 
 #include "compiler/elaborate/host_code/evaluator.hpp"
+#include "compiler/ir/host_code.hpp"
 
 namespace cgc::elaborate::host {
 namespace {
 
 /// As `cudaMalloc` promises.
 constexpr uint32_t allocation_alignment = 256;
+
+/// The buffers that a pointer may be the start of, as one that a device loop has swapped. None if it may be any other.
+std::set<ir::BufferId> buffers_behind(Builder& builder, Expr pointer) {
+    std::set<ir::BufferId> buffers;
+    std::set<Expr> seen;
+    for (std::vector<Expr> pending{pointer}; !pending.empty();) {
+        const Expr next = pending.back();
+        pending.pop_back();
+        const ir::ExprNode node = builder.exprs[next];
+        // A slot's sources include the conditions that choose its value.
+        if (node.type == ScalarType::boolean || !seen.insert(next).second) continue;
+        if (node.op == Op::address) {
+            buffers.insert(node.index);
+        } else if (node.op == Op::select) {
+            pending.insert(pending.end(), {node.operands[1], node.operands[2]});
+        } else if (node.op == Op::load && builder.is_slot(node.operands[0])) {
+            llvm::append_range(pending, builder.provenance(node.operands[0]).sources);
+        } else {
+            return {};
+        }
+    }
+    return buffers;
+}
 
 }  // namespace
 
@@ -53,32 +77,44 @@ Expr Evaluator::allocate(Object::Kind kind, Expr bytes, Site site) {
         object->home = allocate_on_device(bytes, hint(), kind != Object::Kind::device_allocation);
     memory[id] = object;
     if (!object->home) return space_.address_of(id);
+    ir::make_allocation(builder_.graph.buffers[exprs_[*object->home].index], count_of(bytes, ScalarType::u8));
     const auto entry = device_allocations_.emplace(exprs_[*object->home].index, id).first;
     builder_.on_roll_back([this, entry] { device_allocations_.erase(entry); });
     return *object->home;
 }
 
 void Evaluator::release(Expr pointer) {
-    const auto erase = [&](ObjectId id) {
-        const auto found = memory.find(id);
-        if (found == memory.end()) return;
-        if (found->second->region != builder_.position.region->id) space_.freed_on_some_path.insert(id);
-        memory.erase(found);
-    };
+    const bool is_carried = std::ranges::any_of(exprs_.find(pointer, Op::load),
+                                                [&](Expr load) { return exprs_.type(load) == ScalarType::u64; });
+    const std::set<ir::BufferId> buffers = is_carried ? buffers_behind(builder_, pointer) : std::set<ir::BufferId>();
+    return buffers.empty() ? release(pointer, builder_.always) : release_one_of(buffers);
+}
+
+void Evaluator::release(Expr pointer, Expr condition) {
     if (const std::optional<std::array<Expr, 3>> choice = space_.split_choice(pointer)) {
-        // Either may still be in use, unless the other is null.
-        for (const int side : {1, 2}) {
-            if (exprs_.as_integer((*choice)[3 - side]) == 0) release((*choice)[side]);
-        }
+        release((*choice)[1], exprs_.logical_and(condition, (*choice)[0]));
+        release((*choice)[2], exprs_.logical_and(condition, exprs_.logical_not((*choice)[0])));
     } else if (const std::optional<HostAddress> address = space_.split(pointer)) {
-        if (address->object >= first_heap_object) erase(address->object);
+        if (address->object >= first_heap_object) space_.erase_where(memory, address->object, condition);
     } else if (const std::optional<ir::BufferOffset> place = exprs_.split(pointer)) {
         if (builder_.buffer_of(pointer)->kind == ir::BufferKind::argument)
             warn(where(), fmt::format("this frees '{}', which is the caller's, so it is left out",
                                       builder_.buffer_of(pointer)->name));
         const auto found = device_allocations_.find(place->buffer);
-        if (found != device_allocations_.end()) erase(found->second);
+        if (found != device_allocations_.end()) space_.erase_where(memory, found->second, condition);
     }
+}
+
+/// Their objects serve only to find what a trip doesn't free. If the same trip made them all, any will do.
+void Evaluator::release_one_of(const std::set<ir::BufferId>& buffers) {
+    std::optional<ObjectId> chosen;
+    for (const ir::BufferId buffer : buffers) {
+        const auto found = device_allocations_.find(buffer);
+        if (found == device_allocations_.end() || builder_.graph.buffers[buffer].home != builder_.position.loop_region)
+            return;
+        if (memory.contains(found->second)) chosen = found->second;
+    }
+    if (chosen) memory.erase(*chosen);
 }
 
 const Object& Evaluator::object_at(ObjectId id) {
@@ -117,6 +153,7 @@ Expr Evaluator::on_device(Expr pointer) {
     space_.change(memory, address->object).home = home;
     // What it points to moves with it.
     upload(home, size, bytes, word_for({home}, {exprs_.integer(size)}));
+    note_move(address->object, exprs_[home].index);
     return exprs_.offset(home, address->offset);
 }
 

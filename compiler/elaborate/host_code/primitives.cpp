@@ -30,7 +30,7 @@ std::optional<Bytes> Evaluator::primitive(std::string_view name, const llvm::Cal
     if (name == "cgc_on_device") return one(on_device(given[0]));
     if (name == "cgc_is_on_host") return one(exprs_.integer(is_on_host(given[0])));
     if (name == "cgc_when_known") return one(exprs_.integer(static_cast<int>(exprs_.known(given[0]))));
-    if (name == "cgc_parse_integer" || name == "cgc_parse_double") return one(parse_number(given));
+    if (name == "cgc_parse_double") return one(parse_number(given));
     if (name == "cgc_pop") {
         const Expr value = configurations_.back();
         configurations_.pop_back();
@@ -50,6 +50,9 @@ std::optional<Bytes> Evaluator::primitive(std::string_view name, const llvm::Cal
     } else if (name == "cgc_launch") {
         report_checks();
         launch(given);
+    } else if (name == "cgc_end_of_call") {
+        report_checks();
+        end_of_call_ = {builder_.node_count(), memory};
     } else if (name == "cgc_free") {
         release(given[0]);
     } else if (name == "cgc_copy") {
@@ -86,15 +89,11 @@ std::optional<Bytes> Evaluator::primitive(std::string_view name, const llvm::Cal
     return Bytes();
 }
 
-/// As `strtod`, or with a third argument `strtol`.
+/// As `strtod`.
 Expr Evaluator::parse_number(const std::vector<Expr>& arguments) {
     const std::string text = read_text(arguments[0]);
     char* end = nullptr;
-    const Expr number =
-        arguments.size() > 2
-            ? exprs_.integer(std::strtol(text.c_str(), &end, exprs_.as_integer(arguments[2]).value_or(0)))
-            : exprs_.constant(format::Scalar::from_double(ScalarType::f64, std::strtod(text.c_str(), &end)));
-    if (arguments.size() > 2) builder_.need(arguments[2], Known::compile_time, where(), "the base");
+    const Expr number = exprs_.constant(format::Scalar::from_double(ScalarType::f64, std::strtod(text.c_str(), &end)));
     if (exprs_.as_integer(arguments[1]) != 0)
         store(arguments[1], 8, {{0, exprs_.offset(arguments[0], exprs_.integer(end - text.c_str()))}}, 8);
     return number;

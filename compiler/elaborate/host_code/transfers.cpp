@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "compiler/elaborate/element_kernels.hpp"
 #include "compiler/elaborate/host_code/evaluator.hpp"
 #include "compiler/elaborate/program.hpp"
 
@@ -14,9 +15,6 @@ constexpr int64_t largest_download = 256;
 /// Up to this many scalars go to the device as scalar work, and more from a table.
 constexpr size_t most_stores = 32;
 constexpr uint64_t largest_table = 4 << 20;
-
-// For a count that only the device knows: enough to fill any GPU.
-constexpr int64_t striding_blocks = 1024, block_threads = 256;
 
 constexpr const char* rows_kernel = R"(({0}* cgc_to, long cgc_to_pitch, {1}, long cgc_width, long cgc_count) {{
     {2} {{ long cgc_y = cgc_e / cgc_width, cgc_x = cgc_e % cgc_width; cgc_to[cgc_y * cgc_to_pitch + cgc_x] = {3}; }} }})";
@@ -84,6 +82,7 @@ Expr Evaluator::constant_table(uint64_t size, const Bytes& bytes) {
 
 void Evaluator::upload(Expr to, uint64_t size, const Bytes& bytes, ScalarType word) {
     const Expr count = exprs_.integer(size / size_of(word));
+    note_device_access(to, exprs_.integer(size), true);
     if (size / size_of(word) <= most_stores) return store_to_device(to, size, bytes, size_of(word));
     const Expr first = as_scalar(exprs_, bytes, word);
     bool is_uniform = bytes.empty() || (bytes.size() * size_of(word) == size && !space_.is_unknown(first) &&
@@ -131,6 +130,8 @@ void Evaluator::copy(Expr to, Expr from, Expr bytes, uint64_t alignment) {
     if (address && size && exprs_.as_integer(address->offset) && is_on_host(to)) store(to, *size, {}, 1);
     to = on_device(to);
     if (to == from) return;
+    note_device_access(from, bytes, false);
+    note_device_access(to, bytes, true);
     if (exprs_.known(bytes) == Known::device)
         return transfer_rows({to, bytes}, Rows{from, bytes}, {}, bytes, exprs_.integer(1));
     const ScalarType word = word_for({to, from}, {bytes}, alignment);
@@ -174,6 +175,7 @@ void Evaluator::fill(Expr to, Expr byte, Expr bytes) {
         return store(to, *size, values, 1);
     }
     to = on_device(to);
+    note_device_access(to, bytes, true);
     if (exprs_.known(bytes) == Known::device)
         return transfer_rows({to, bytes}, std::nullopt, byte, bytes, exprs_.integer(1));
     const ScalarType word = word_for({to}, {bytes});
@@ -192,6 +194,7 @@ void Evaluator::transfer_rows(Rows to, std::optional<Rows> from, Expr byte, Expr
     if (from) from->pointer = readable_on_device(from->pointer);
     to.pointer = on_device(to.pointer);
     const Rows other = from.value_or(to);
+    note_device_access(to.pointer, exprs_.binary(Op::multiply, wide(height), wide(to.pitch)), true);
     const ScalarType word = word_for({to.pointer, other.pointer}, {to.pitch, other.pitch, width});
     writer_.check_writable(pointer_to(word, to.pointer));
     if (const ir::Buffer* buffer = builder_.buffer_of(to.pointer); buffer && buffer->is_constant_memory)
@@ -205,22 +208,18 @@ void Evaluator::transfer_rows(Rows to, std::optional<Rows> from, Expr byte, Expr
                               "this transfer");
     }
     const Expr count = exprs_.binary(Op::multiply, count_of(width, word), wide(height));
-    const bool strides = exprs_.known(count) == Known::device;
     const std::string_view type = format::spelling(word);
-    const std::string code = fmt::format(
-        rows_kernel, type,
-        fmt::format(fmt::runtime(from ? "const {}* cgc_from, long cgc_from_pitch" : "{} cgc_value"), type),
-        fmt::format("long cgc_e = blockIdx.x * 256L + threadIdx.x; {}",
-                    strides ? "for (; cgc_e < cgc_count; cgc_e += gridDim.x * 256L)" : "if (cgc_e < cgc_count)"),
-        from ? "cgc_from[cgc_y * cgc_from_pitch + cgc_x]" : "cgc_value");
+    const std::string code =
+        fmt::format(rows_kernel, type,
+                    fmt::format(fmt::runtime(from ? "const {}* cgc_from, long cgc_from_pitch" : "{} cgc_value"), type),
+                    for_each_element(exprs_.known(count) == Known::device),
+                    from ? "cgc_from[cgc_y * cgc_from_pitch + cgc_x]" : "cgc_value");
     std::vector<Expr> arguments{to.pointer, count_of(to.pitch, word),
                                 from ? from->pointer : repeated(exprs_, byte, word)};
     if (from) arguments.push_back(count_of(from->pitch, word));
     arguments.insert(arguments.end(), {count_of(width, word), count});
-    const Expr blocks = exprs_.binary(Op::divide, exprs_.binary(Op::add, count, exprs_.integer(block_threads - 1)),
-                                      exprs_.integer(block_threads));
-    launch_generated(from ? "copy" : "fill", code, std::move(arguments),
-                     strides ? exprs_.integer(striding_blocks) : blocks, block_threads);
+    launch_generated(from ? "copy" : "fill", code, std::move(arguments), blocks_for_elements(builder_, count, where()),
+                     element_threads);
 }
 
 }  // namespace cgc::elaborate::host

@@ -106,7 +106,7 @@ struct HostUnit::State {
     Sources& sources;
     Outline outline;
     Session session;
-    Faults faults{session};
+    Faults faults{session, outline};
     Initialisers initialisers;
     KernelSpeller speller{session};
     std::vector<clang::CXXRecordDecl*> dynamic_classes;
@@ -304,7 +304,7 @@ const HostEntry& HostUnit::compile(const std::vector<std::string>& parameters, c
         return function && function->getNameAsString() == name;
     });
     auto& function = *llvm::cast<clang::FunctionDecl>(*found);
-    state_->faults.check(function);
+    state_->faults.check(function, body.text);
 
     // What a macro declares ends with the statement. That must not quietly uncover another meaning of the name.
     for (const clang::Stmt* block : function.getBody()->children()) {

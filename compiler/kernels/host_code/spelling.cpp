@@ -64,16 +64,11 @@ public:
         llvm::raw_string_ostream callee(result_.callee);
         kernel.printQualifiedName(callee, policy_);
         if (const clang::TemplateArgumentList* list = kernel.getTemplateSpecializationArgs()) {
-            llvm::ArrayRef<clang::TemplateArgument> arguments = list->asArray();
             LambdaFinder finder;
-            finder.TraverseTemplateArguments(arguments);
+            finder.TraverseTemplateArguments(list->asArray());
             for (clang::CXXRecordDecl* lambda : finder.found) declare(*lambda);
-            // Arguments after a pack can only be deduced.
-            const auto pack =
-                llvm::find_if(arguments, [](auto& one) { return one.getKind() == clang::TemplateArgument::Pack; });
-            if (pack != arguments.end()) arguments = arguments.take_front(pack - arguments.begin() + 1);
-            printTemplateArgumentList(callee, arguments, policy_, kernel.getPrimaryTemplate()->getTemplateParameters());
         }
+        callee << template_arguments(kernel, policy_);
         for (const clang::ParmVarDecl* parameter : kernel.parameters())
             result_.parameter_types.push_back(spell(parameter->getType()));
         known_ = lambdas_.size();

@@ -2,6 +2,7 @@
 
 #include <clang/AST/ASTContext.h>
 #include <clang/AST/DeclCXX.h>
+#include <clang/AST/DeclTemplate.h>
 #include <clang/AST/Expr.h>
 #include <clang/AST/RecordLayout.h>
 
@@ -195,6 +196,22 @@ clang::PrintingPolicy naming_policy(const Session& session) {
     policy.UsePreferredNames = false;
     policy.AnonymousTagLocations = false;
     return policy;
+}
+
+std::string template_arguments(const clang::FunctionDecl& function, const clang::PrintingPolicy& policy) {
+    const clang::TemplateArgumentList* list = function.getTemplateSpecializationArgs();
+    if (!list) return {};
+    llvm::ArrayRef<clang::TemplateArgument> arguments = list->asArray();
+    // Arguments after a pack can only be deduced.
+    const auto pack =
+        llvm::find_if(arguments, [](auto& one) { return one.getKind() == clang::TemplateArgument::Pack; });
+    if (pack != arguments.end()) arguments = arguments.take_front(pack - arguments.begin() + 1);
+    clang::PrintingPolicy complete = policy;
+    complete.SuppressDefaultTemplateArgs = false;
+    std::string text;
+    llvm::raw_string_ostream stream(text);
+    printTemplateArgumentList(stream, arguments, complete, function.getPrimaryTemplate()->getTemplateParameters());
+    return text;
 }
 
 TypeRef convert_type(const Session& session, QualType type) {

@@ -15,6 +15,9 @@ namespace cgc::kernels {
 /// Prints names in full, as code appended to a device source can use them.
 clang::PrintingPolicy naming_policy(const Session& session);
 
+/// `<float, 4>`, or nothing for a plain function.
+std::string template_arguments(const clang::FunctionDecl& function, const clang::PrintingPolicy& policy);
+
 /// Empty if the type, or one that it holds, has an error.
 TypeRef convert_type(const Session& session, clang::QualType type);
 

@@ -25,3 +25,8 @@ int use_kept() { return *kept; }
 int counter;
 void counts(int* y) { put<<<1, 1>>>(y, counter++); }
 void once(int* y) { static bool done; if (!done) put<<<1, 1>>>(y, 1); done = true; }
+
+int invalid(NoSuchParameter);
+int returns_invalid() { return invalid(1); }
+int undeclared(AlsoMissing);
+int starts_invalid() { int x = undeclared(1); return x; }

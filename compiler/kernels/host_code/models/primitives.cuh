@@ -42,6 +42,8 @@ void cgc_move(void* to, const void* from, size_t bytes);
 void cgc_fill(void* to, int byte, size_t bytes);
 void cgc_copy_rows(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width, size_t height);
 void cgc_fill_rows(void* to, size_t pitch, int byte, size_t width, size_t height);
+/// A graph's text has been run, and the destructors of its temporary objects come next.
+void cgc_end_of_call();
 void cgc_push(size_t value);
 size_t cgc_pop();
 void cgc_launch(const void* kernel, void** arguments, size_t shared_bytes, unsigned grid_x, unsigned grid_y,
@@ -58,7 +60,6 @@ void* cgc_on_device(void* pointer);
 long cgc_is_on_host(const void* pointer);
 /// 0 at compile time, 1 at launch, 2 on the device.
 long cgc_when_known(double value);
-long cgc_parse_integer(const char* text, char** end, int base);
 double cgc_parse_double(const char* text, char** end);
 void cgc_print_list(const char* format, void* list);
 void cgc_check_stream(const void* stream);

@@ -52,8 +52,49 @@ inline void* memchr(unsigned char* text, int letter, size_t bytes) {
     }
     return nullptr;
 }
-inline long strtol(const char* text, char** end, int base) { return cgc_parse_integer(text, end, base); }
-inline long strtoll(const char* text, char** end, int base) { return cgc_parse_integer(text, end, base); }
+inline int error_number;
+inline int* __errno_location() { return &error_number; }
+
+/// C23 adds the prefix `0b`.
+inline unsigned long parse_integer(const char* text, char** end, int base, bool is_signed, bool is_c23) {
+    const auto digit = [](char c) {
+        return c >= '0' && c <= '9' ? c - '0' : (c | 32) >= 'a' && (c | 32) <= 'z' ? (c | 32) - 'a' + 10 : 36;
+    };
+    cgc_demand(base == 0 || (base >= 2 && base <= 36), "the base must be 0, or from 2 to 36");
+    const char* at = text;
+    while (*at == ' ' || (*at >= '\t' && *at <= '\r')) ++at;
+    const bool is_negative = *at == '-';
+    if (*at == '-' || *at == '+') ++at;
+    const int marked = *at != '0' ? 0 : (at[1] | 32) == 'x' ? 16 : is_c23 && (at[1] | 32) == 'b' ? 2 : 0;
+    if (marked != 0 && (base == 0 || base == marked) && digit(at[2]) < marked) base = marked, at += 2;
+    if (base == 0) base = *at == '0' ? 8 : 10;
+
+    const char* const first = at;
+    const unsigned long most = is_signed ? (~0UL >> 1) + is_negative : ~0UL;
+    unsigned long number = 0;
+    bool overflows = false;
+    for (int next; (next = digit(*at)) < base; ++at) {
+        overflows |= number > (most - next) / base;
+        number = number * base + next;
+    }
+    if (end) *end = const_cast<char*>(at == first ? text : at);
+    if (overflows) return error_number = 34, most;  // ERANGE
+    return is_negative ? -number : number;
+}
+// Since 2.38, glibc's headers give C++ the second of these names.
+#define CGC_PARSE(NAME, IS_SIGNED)                                        \
+    inline long NAME(const char* text, char** end, int base) {            \
+        return parse_integer(text, end, base, IS_SIGNED, false);          \
+    }                                                                     \
+    inline long __isoc23_##NAME(const char* text, char** end, int base) { \
+        return parse_integer(text, end, base, IS_SIGNED, true);           \
+    }
+CGC_PARSE(strtol, true);
+CGC_PARSE(strtoll, true);
+CGC_PARSE(strtoimax, true);
+CGC_PARSE(strtoul, false);
+CGC_PARSE(strtoull, false);
+CGC_PARSE(strtoumax, false);
 inline double strtod(const char* text, char** end) { return cgc_parse_double(text, end); }
 inline long atol(const char* text) { return strtol(text, nullptr, 10); }
 inline long atoll(const char* text) { return strtol(text, nullptr, 10); }
@@ -62,8 +103,18 @@ inline double atof(const char* text) { return strtod(text, nullptr); }
 inline int abs(int x) { return x < 0 ? -x : x; }
 inline long labs(long x) { return x < 0 ? -x : x; }
 inline long llabs(long x) { return x < 0 ? -x : x; }
-inline double ldexp(double x, int power) { return x * ::exp2(double(power)); }
-inline float ldexpf(float x, int power) { return float(x * ::exp2(double(power))); }
+inline double ldexp(double x, int power) {
+    // In steps that a double can hold, as musl does. Only the last may round.
+    for (int step = 0; step < 2; ++step) {
+        const bool is_high = power > 1023, is_low = power < -1022;
+        x *= is_high ? 0x1p1023 : is_low ? 0x1p-969 : 1;
+        power += is_high ? -1023 : is_low ? 969 : 0;
+    }
+    return x * __builtin_bit_cast(double, (1023L + min(max(power, -1022), 1023)) << 52);
+}
+inline float ldexpf(float x, int power) { return float(ldexp(x, power)); }
+inline double scalbn(double x, int power) { return ldexp(x, power); }
+inline float scalbnf(float x, int power) { return ldexpf(x, power); }
 
 // glibc's `rand`: each number is the sum of the 3rd and the 31st before it, less its last bit.
 inline struct Generator {
@@ -142,6 +193,7 @@ CGC_DELETE(_ZdaPvm);
 CGC_DELETE(_ZdlPvmSt11align_val_t);
 CGC_DELETE(_ZdaPvmSt11align_val_t);
 
+#undef CGC_PARSE
 #undef CGC_INSERT
 #undef CGC_NEW
 #undef CGC_DELETE
