@@ -34,6 +34,15 @@ def test_layouts_are_those_that_a_call_makes(graph, name, arguments, is_plain):
     assert signature._compiled.cache_info().misses == (not is_plain)
 
 
+def test_remembered_layouts_follow_shapes_sizes_and_dtypes(graph):
+    rotate, doubled = Signature(graph("rotate")), Signature(graph("doubled"))
+    for _ in range(2):
+        found = [rotate.layouts({"z": ones((3, 2), dtype)}, -1)["turned"] for dtype in ("float32", "complex64")]
+        assert found == [Layout((3, 2), "float32"), Layout((6,), "complex64")]
+        calls = [{"x": ones(4)}, {"x": ones(5)}, {"x": ones(5), "n": 2}]
+        assert [doubled.layouts(arguments, -1)["y"].shape for arguments in calls] == [(4,), (5,), (2,)]
+
+
 @pytest.mark.parametrize("text", ["(n - 3) / 2 + 1", "(n - 3) % 2", "n / 0", "n - 3", "n * 1.5", "010", "1u", "m", ""])
 def test_what_python_might_misread_is_left_to_the_compiler(text):
     with pytest.raises(NotPlain):

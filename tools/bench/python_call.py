@@ -57,6 +57,10 @@ def contenders(sets: int) -> dict[str, Callable[[], Any]]:
 
         return call
 
+    def as_operator(arrays: Any = tensors()) -> Callable[[], Any]:
+        axpy = cgc.jit_source(GRAPH).torch_op()
+        return lambda: axpy(*next(arrays)[:2], 2.0)
+
     def with_torch(function: Callable[..., Any]) -> Callable[[], Any]:
         compiled, arrays = torch.compile(function), tensors()
         return lambda: compiled(*next(arrays))
@@ -67,6 +71,7 @@ def contenders(sets: int) -> dict[str, Callable[[], Any]]:
         "CuPy RawKernel": raw_kernel,
         "torch.compile": with_torch(lambda x, b, y: y.copy_(2 * x + b)),
         "cgc, PyTorch tensors, new output": with_cgc(tensors(), False),
+        "cgc's torch_op, new output": as_operator(),
         "torch.compile, new output": with_torch(lambda x, b, y: 2 * x + b),
     }
 

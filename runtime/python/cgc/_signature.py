@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 #: By parameter. Of an array only `shape` and `dtype` are read, and a size may be symbolic.
 Arguments = Mapping[str, Any]
+#: Sets of sizes.
+MOST_REMEMBERED = 256
 
 
 class Layout(NamedTuple):
@@ -48,7 +50,10 @@ class Signature:
         self.outputs = [p for p in function.parameters if p.kind == "out"]
         self.written = [p for p in function.parameters if p.kind in ("out", "inout")]
         self.size_parameters = [p for p in function.parameters if is_size(p)]
-        self._compiled = functools.lru_cache(256)(self._compile)
+        self.array_names = [p.name for p in function.parameters if is_array(p)]
+        self.struct_names = [p.name for p in function.parameters if p._is_struct and not is_array(p)]
+        self._compiled = functools.lru_cache(MOST_REMEMBERED)(self._compile)
+        self._known_layouts: dict[Any, dict[str, Layout | list[Layout]]] = {}
         for parameter in function.parameters:
             if parameter.host:
                 self.refuse(f"an operator can't take the host array '{parameter.name}'")
@@ -93,7 +98,23 @@ class Signature:
         return shape
 
     def layouts(self, arguments: Arguments, device: int | None) -> dict[str, Layout | list[Layout]]:
-        """Of the outputs, as a call would make them."""
+        """Of the outputs, as a call would make them. They are remembered, since every call of an operator asks."""
+        key = (
+            device,
+            *[arguments.get(size.name) for size in self.size_parameters],
+            *[tuple([(array.shape, array.dtype) for array in members(arguments[p.name])]) for p in self.inputs],
+        )
+        try:
+            return self._known_layouts[key]
+        except TypeError:  # PyTorch's symbolic sizes have no hash.
+            return self._layouts(arguments, device)
+        except KeyError:
+            pass
+        if len(self._known_layouts) >= MOST_REMEMBERED:
+            self._known_layouts.clear()
+        return self._known_layouts.setdefault(key, self._layouts(arguments, device))
+
+    def _layouts(self, arguments: Arguments, device: int | None) -> dict[str, Layout | list[Layout]]:
         sizes = self.sizes(arguments)
         try:
             shapes = {parameter.name: self._written_shape(parameter, sizes) for parameter in self.outputs}

@@ -110,11 +110,11 @@ def accept_lazy_views(name: str) -> None:
 def run(signature: Signature, arguments: Arguments) -> None:
     """Takes every array. A compiled model chooses its own strides, so those that don't suit cost a copy."""
     dense = dict(arguments)
-    for parameter in signature.parameters.values():
-        if is_array(parameter):
-            dense[parameter.name] = each(plain, arguments[parameter.name])
-        elif parameter._is_struct and parameter.name in arguments:
-            dense[parameter.name] = bytes(arguments[parameter.name])
+    for name in signature.array_names:
+        dense[name] = each(plain, arguments[name])
+    for name in signature.struct_names:
+        if name in arguments:
+            dense[name] = bytes(arguments[name])
     signature.function._run_as_operator(dense)
     for parameter in signature.written:
         for given, used in zip(members(arguments[parameter.name]), members(dense[parameter.name])):
