@@ -169,6 +169,13 @@ private:
     SharedLibrary lt_ = SharedLibrary::open("libcublasLt.so.13");
 };
 
+/// cuBLASLt refuses a scale that isn't aligned to 16 bytes.
+void align_scale(const Call& call, Matrices& matrices, std::byte* spare) {
+    if (reinterpret_cast<uintptr_t>(matrices.scale) % 16 == 0) return;
+    call.copy(spare, matrices.scale, sizeof(float));
+    matrices.scale = reinterpret_cast<const float*>(spare);
+}
+
 }  // namespace
 
 void multiply_on_gpu(const Call& call, Product product) {
@@ -176,9 +183,12 @@ void multiply_on_gpu(const Call& call, Product product) {
     const int64_t zeros = product.terms() == 0 ? 16 : 0;
     const size_t zero_bytes = zeros * std::max(product.c.rows, product.c.columns) * product.a.element_size;
     const Cublas& cublas = call.session.state<Cublas>();
-    std::byte* workspace = call.workspace(workspace_bytes + zero_bytes);
+    constexpr size_t scale_bytes = 256;
+    std::byte* workspace = call.workspace(workspace_bytes + 2 * scale_bytes + zero_bytes);
+    align_scale(call, product.a, workspace + workspace_bytes);
+    align_scale(call, product.b, workspace + workspace_bytes + scale_bytes);
     if (zeros != 0) {
-        std::byte* data = workspace + workspace_bytes;
+        std::byte* data = workspace + workspace_bytes + 2 * scale_bytes;
         call.zero(data, zero_bytes);
         product.alpha = 1;
         product.a = {data, product.a.type, product.a.element_size, product.c.rows, zeros, zeros, 0, false};
