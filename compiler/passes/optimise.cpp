@@ -17,6 +17,7 @@ constexpr bool optional = true;
 constexpr auto passes = std::to_array<Pass>({
     {"zero_allocations", 0, zero_allocations},
     {"remove_dead_work", 2, remove_dead_work, optional},
+    {"forward_copies", 2, forward_copies, optional},
     {"merge_scalar_work", 2, merge_scalar_work, optional},
     {"plan_stencils", 2, plan::plan_stencils, optional},
     {"unroll_counted_loops", 2, unroll_counted_loops, optional},

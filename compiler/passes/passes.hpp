@@ -14,7 +14,8 @@ inline constexpr uint32_t array_alignment = 256;
 /// Finds what every node reads and writes.
 void analyse(ir::Graph& graph);
 
-/// The same for nodes that are to join an analysed graph. They have no `after` clauses, and let no address escape.
+/// The same for nodes that are to join an analysed graph, and let no address escape. Unless they are all of its nodes,
+/// they have no `after` clauses.
 void analyse_new_nodes(ir::Graph& graph, std::vector<ir::Node>& nodes);
 
 /// The part of that which chooses the real blocks of each launch whose grid is a device value.
@@ -43,6 +44,11 @@ void zero_allocations(ir::Graph& graph);
 
 /// Removes work whose results nothing reads, or later work overwrites.
 void remove_dead_work(ir::Graph& graph);
+
+/// Leaves out a copy of a whole temporary where its users can have the array on the other side instead:
+///
+///     copy(a, x);  copy(b, y);  f(a, b);  copy(y, b);   =>   f(x, y);
+void forward_copies(ir::Graph& graph);
 
 /// Joins scalar statements, so that they take one small kernel.
 void merge_scalar_work(ir::Graph& graph);

@@ -343,6 +343,8 @@ private:
                 fmt::format("{} at {}", origin->label.empty() ? origin->name : origin->label, place_of(*origin)));
         if (!removed.texts.empty())
             say(0, "\nremoved, as nothing reads the results: " + abridge(removed.texts, most_names));
+        if (const auto copies = graph_.statistics.find("copies forwarded"); copies != graph_.statistics.end())
+            say(0, fmt::format("\ncopies left out, as one array serves for both sides: {}", copies->second));
     }
 
     void describe_memory() {

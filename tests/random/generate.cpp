@@ -137,6 +137,26 @@ private:
         chain_ = Chain::none;
     }
 
+    /// An upload, work on the temporary, and a download. Some of the work uses the array itself.
+    void add_round_trip(Statements& list) {
+        const View array = chance(50) ? View{add_array(pick({Role::in, Role::inout}))} : source();
+        const View staged{add_like(array.buffer, Role::temporary)};
+        const auto copy = [&](const View& to, const View& from) {
+            list.push_back({.kind = Kind::copy, .kernel = {.operands = {{from}}}, .target = to});
+            wrote(to, true);
+        };
+        const bool is_writable = buffer(array.buffer).role != Role::in;
+        const auto either = [&] { return is_writable && chance(25) ? array : staged; };
+        const auto work = [&] {
+            const View from = either();
+            list.push_back(launch(from, chance(50) ? either() : View{add_array(Role::out)}));
+        };
+        copy(staged, array);
+        for (int count = 1 + below(3); count > 0; --count) work();
+        if (chance(70)) copy(is_writable && chance(70) ? array : View{add_like(array.buffer, Role::out)}, staged);
+        if (chance(40)) work();
+    }
+
     /// So many trips, each with other arguments, that the launches are rolled up again.
     void add_long_loop(Statements& list) {
         Statement statement{.kind = Kind::for_loop, .value = constant(65 + below(100))};
@@ -296,6 +316,8 @@ private:
             } else if (theme_ == Theme::long_loop && depth == 0 && chance(50)) {
                 add_long_loop(list);
                 theme_ = Theme::none;
+            } else if (chance(theme_ == Theme::reuse ? 50 : 8)) {
+                add_round_trip(list);
             } else if (roll < 6 && depth < 4) {
                 list.push_back(call(depth));
             } else if (roll < 16) {
