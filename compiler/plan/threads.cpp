@@ -180,7 +180,10 @@ bool is_light(const Graph& graph, const Node& launch) {
         const Wide working = graph.exprs.range(digit.extent).high - digit.first;
         return 4 * graph.exprs.range(digit.radix.value_or(digit.extent)).high > 5 * working;
     };
+    // The texture unit is quickest when a warp's fetches are close together, as the kernel's own shape has them.
+    const auto fetches = [](const Touch& touch) { return touch.access->resource != kernels::Resource::none; };
     return is_short(graph, launch) && !footprint_of(launch).has_long_loops() &&
+           std::ranges::none_of(footprint_of(launch).touches, fetches) &&
            std::ranges::none_of(domain_of(launch)->digits, has_idle_elements);
 }
 

@@ -35,6 +35,17 @@ double words_of(const Field& field) { return std::ceil(real(field.cell_bytes()) 
 
 double bytes_of(const Field& field, const Box& cells) { return real(cells.volume() * field.cell_bytes()); }
 
+/// Whether each thread reads what one thread wrote, though its own cell may be in another place, as where only one of
+/// the arrays has ghost cells. The two then fuse by element.
+bool pairs_with(const Part::Read& read, const Box& written) {
+    Box reached = read.cells;
+    for (int axis = 0; axis < axis_count; ++axis) {
+        reached.low[axis] += read.offsets.low[axis];
+        reached.high[axis] += read.offsets.low[axis];
+    }
+    return read.offsets.volume() == 1 && reached == written;
+}
+
 /// The words that a brick's cells read from shared memory at constant places, each only once.
 double words_from_neighbours(const Stencil& stencil, const TileShape& shape, const TileStep::Run& run) {
     std::set<std::pair<uint32_t, Point>> offsets, places;
@@ -82,6 +93,7 @@ double TileCost::time_untiled() const {
 
     double total = 0, in_one_block = 0, instructions = 0, inputs = 0;
     std::map<uint32_t, double> read, written;
+    std::map<uint32_t, Box> last_written;
     std::set<uint32_t> read_from_neighbours;
     const auto end_kernel = [&] {
         double bytes = std::min(std::exchange(inputs, 0), real(stencil_.input_bytes));
@@ -104,7 +116,8 @@ double TileCost::time_untiled() const {
             const auto is_in_use = [&](uint32_t field) { return read_from_neighbours.contains(field); };
             return std::ranges::any_of(part.written_fields, is_in_use) ||
                    std::ranges::any_of(part.reads, [&](const Part::Read& own) {
-                       return written.contains(own.field) && (own.offsets != Box::at({}) || stencil_.is_minor(part));
+                       return written.contains(own.field) && !pairs_with(own, last_written[own.field]) &&
+                              (own.offsets != Box::at({}) || stencil_.is_minor(part));
                    });
         };
         if (std::ranges::any_of(parts, must_wait)) end_kernel();
@@ -117,8 +130,10 @@ double TileCost::time_untiled() const {
                     read[own.field] = std::max(read[own.field], bytes_of(stencil_.fields[own.field], part.cells));
                 if (own.offsets != Box::at({})) read_from_neighbours.insert(own.field);
             }
-            for (const uint32_t field : part.written_fields)
+            for (const uint32_t field : part.written_fields) {
                 written[field] = std::max(written[field], bytes_of(stencil_.fields[field], part.cells));
+                last_written[field] = part.cells;
+            }
         }
     }
     end_kernel();

@@ -64,6 +64,9 @@ public:
     }
 
     std::optional<TileChoice> run() {
+        // A last step on a few border cells isn't worth a halo round every tile, and may fuse with what follows.
+        const auto is_minor = [&](const Part& part) { return stencil_.is_minor(part); };
+        if (trips_ == 1 && std::ranges::all_of(stencil_.steps.back().parts, is_minor)) return std::nullopt;
         halos_ = analysis::find_halos(stencil_, std::min(deepest, trips_ / 2), false);
         if (trips_ <= deepest) {
             const std::vector<TileHalo> halos = analysis::find_halos(stencil_, trips_, true);
