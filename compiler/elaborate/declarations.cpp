@@ -18,12 +18,6 @@ bool has_word(std::string_view text, std::string_view word) {
                                [&](const syntax::Token& token) { return token.text(text) == word; });
 }
 
-bool is_const(const syntax::VariableStatement& statement, const syntax::Declarator& declarator) {
-    const Node* stars = declarator.pointer;
-    return statement.storage == "constexpr" ||
-           has_word(stars ? stars->text.substr(stars->text.rfind('*')) : statement.type.text, "const");
-}
-
 /// PyTorch's. Its constructor, which only the host has, takes the members in order: data, sizes and strides.
 bool is_packed_accessor(const Type& type) {
     return is_record(type) && type.spelling.substr(0, type.spelling.find('<')).ends_with("GenericPackedTensorAccessor");
@@ -35,6 +29,12 @@ bool takes_members(const Type& type) {
 }
 
 }  // namespace
+
+bool is_const(const syntax::VariableStatement& statement, const syntax::Declarator& declarator) {
+    const Node* stars = declarator.pointer;
+    return statement.storage == "constexpr" ||
+           has_word(stars ? stars->text.substr(stars->text.rfind('*')) : statement.type.text, "const");
+}
 
 Shape Elaborator::Extents::shape() const {
     return extents.empty() ? Shape{} : Shape{extents.front(), {extents.begin() + 1, extents.end()}};
@@ -217,22 +217,22 @@ Value Elaborator::initialise(const Node& initialiser, const TypeRef& type, Conve
     if (takes_members(*type)) return aggregate(type, initialiser.children);
     if (!is_record(*type) && initialiser.children.size() == 1)
         return initialise(initialiser.children.front(), type, Conversion::checked);
-    return construct(type, initialiser.children, range(initialiser));
+    return construct(type, initialiser.children, range(initialiser), true);
 }
 
-Value Elaborator::construct(const TypeRef& type, Nodes arguments, SourceRange where) {
+Value Elaborator::construct(const TypeRef& type, Nodes arguments, SourceRange where, bool has_braces) {
     if (arguments.empty()) return default_value(type);
     if (!is_record(*type)) {
         if (arguments.size() > 1) reject(range(arguments[1]), fmt::format("too many values for '{}'", type->spelling));
         return initialise(arguments[0], type, Conversion::cast);
     }
     if (takes_members(*type)) return aggregate(type, arguments);
-    if (arguments.size() == 1) {
+    if (arguments.size() == 1 && arguments[0].kind != Kind::braces && arguments[0].kind != Kind::designated) {
         TypeRef given;
         unevaluated([&] { given = place(arguments[0]).type; });
         if (same_type(*given, *type)) return evaluate(arguments[0]);
     }
-    return call_function(type->spelling, arguments, where);
+    return call_function(type->spelling, arguments, where, has_braces);
 }
 
 Value Elaborator::aggregate(const TypeRef& type, Nodes items) {
@@ -243,8 +243,18 @@ Value Elaborator::aggregate(const TypeRef& type, Nodes items) {
         if (same_type(*given, *type) || (type->spelling == "dim3" && is_record(*given)))
             return initialise(items[0], type, Conversion::checked);
     }
-    Value value = default_value(type);
-    fill_aggregate(type, items, std::ranges::any_of(items, has_effects), value.leaves.data());
+    // A constructor of the host's runs only for the members that aren't given.
+    const std::optional<Value> preset = constant_default(type);
+    if (!preset && is_record(*type)) return host_call(type->spelling, items, builder_.origin.range, true);
+    Value value = preset.value_or(Value{type});
+    for (uint64_t i = 0; !preset && i < type->count; ++i) {
+        Value element =
+            items.empty() ? default_value(type->element) : initialise(items[0], type->element, Conversion::checked);
+        host_space_.stabilise(element.leaves);
+        std::ranges::copy(element.leaves, std::back_inserter(value.leaves));
+        if (!items.empty()) items = items.subspan(1);
+    }
+    if (preset) fill_aggregate(type, items, std::ranges::any_of(items, has_effects), value.leaves.data());
     if (!items.empty() && items[0].kind == Kind::designated) {
         const Node& name = syntax::Designated(items[0]).name;
         reject(range(name),
@@ -274,27 +284,40 @@ void Elaborator::fill_aggregate(const TypeRef& type, Nodes& items, bool has_effe
             }
         }
         Value value = initialise(item, member, Conversion::checked);
-        if (has_effects) builder_.stabilise(value.leaves);
+        if (has_effects) host_space_.stabilise(value.leaves);
         std::ranges::copy(value.leaves, destination);
         items = items.subspan(1);
     }
 }
 
-Value Elaborator::default_value(const TypeRef& type) {
+std::optional<Value> Elaborator::constant_default(const TypeRef& type) {
     if (is_array(*type)) {
-        const Value element = default_value(type->element);
+        const std::optional<Value> element = constant_default(type->element);
+        if (!element) return std::nullopt;
         Value array{type};
         for (uint64_t i = 0; i < type->count; ++i)
-            array.leaves.insert(array.leaves.end(), element.leaves.begin(), element.leaves.end());
+            array.leaves.insert(array.leaves.end(), element->leaves.begin(), element->leaves.end());
         return array;
     }
-    if (!is_record(*type) || type->is_vector || type->is_opaque || is_packed_accessor(*type)) return zero(exprs_, type);
+    if (!is_record(*type) || type->is_vector || is_packed_accessor(*type)) return zero(exprs_, type);
+    const SourceRange where = builder_.origin.range;
+    try {
+        if (fold(fmt::format("__is_trivially_constructible({})", type->spelling), where).expr() == builder_.always)
+            return zero(exprs_, type);
+    } catch (const Rejection&) {  // A type may have no name.
+        if (type->is_opaque) return zero(exprs_, type);
+    }
     // Members may have initialisers of their own.
     try {
-        return {type, fold(type->spelling + "{}", builder_.origin.range).leaves};
+        return Value{type, fold(type->spelling + "{}", where).leaves};
     } catch (const Rejection&) {
-        return host_call(type->spelling, {}, builder_.origin.range);
+        return std::nullopt;
     }
+}
+
+Value Elaborator::default_value(const TypeRef& type) {
+    if (std::optional<Value> constant = constant_default(type)) return std::move(*constant);
+    return is_array(*type) ? aggregate(type, {}) : host_call(type->spelling, {}, builder_.origin.range);
 }
 
 }  // namespace cgc::elaborate

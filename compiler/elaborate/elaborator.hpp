@@ -180,9 +180,11 @@ private:
     /// A type or a kernel's name, with the values of the variables that its template arguments use.
     std::string substitute(const Node& node);
     Value initialise(const Node& initialiser, const TypeRef& type, Conversion how);
-    Value construct(const TypeRef& type, Nodes arguments, SourceRange where);
+    Value construct(const TypeRef& type, Nodes arguments, SourceRange where, bool has_braces = false);
     Value aggregate(const TypeRef& type, Nodes items);
     void fill_aggregate(const TypeRef& type, Nodes& items, bool has_effects, Expr* leaves);
+    /// Empty if host code must make it.
+    std::optional<Value> constant_default(const TypeRef& type);
     Value default_value(const TypeRef& type);
 
     // expressions.cpp
@@ -216,11 +218,13 @@ private:
     std::optional<Value> expand(const Node& use, const std::function<void(const Node&)>& action);
     Value fold(const std::string& expression, SourceRange where);
     /// With `may_unroll`, a loop is unrolled if that makes the arguments constants.
-    Value fold_call(const std::string& callee, Nodes arguments, SourceRange where, bool may_unroll);
+    Value fold_call(const std::string& callee, Nodes arguments, SourceRange where, bool has_braces, bool may_unroll);
     /// A call of a function or a constructor of the CUDA code: a constant expression if it is one, else host code.
-    Value call_function(const std::string& callee, Nodes arguments, SourceRange where);
+    Value call_function(const std::string& callee, Nodes arguments, SourceRange where, bool has_braces = false);
     /// Whether the user's code may differ between the host and the device.
     bool mentions_architecture();
+    /// The name by which a callee may be one of the graph's built-in functions.
+    std::string_view built_in_name(std::string_view callee);
     Value call(const syntax::Call& node);
     /// Returns false if the call is an ordinary expression.
     bool call_statement(const syntax::Call& node);
@@ -281,7 +285,9 @@ private:
     bool is_host_expression(const Node& node, bool is_dereferenced = false, bool needs_place = false);
     /// C++ for a node. What only a graph can evaluate is evaluated now, and passed.
     std::string host_text(const Node& node, HostCall& call);
-    std::string host_text(Nodes arguments, HostCall& call);
+    std::string host_text(Nodes arguments, HostCall& call, bool has_braces = false);
+    /// For a row or an element of an array with rows, as arithmetic on the pointer that host code sees.
+    std::string row_text(const Variable& array, const std::vector<const Node*>& indices, HostCall& call);
     void bind_for_host(const Variable& variable, HostCall& call);
     const kernels::HostEntry& compile_for_host(HostCall& call, const std::string& code, SourceRange where);
     /// Returns the address of the result, which the caller releases.
@@ -298,7 +304,8 @@ private:
     const host::Memory& host_memory() const { return host_space_.states[variables().host_state().id]; }
     void host_statement(const Node& node, const std::string& preamble = "");
     Value host_value(const Node& node);
-    Value host_call(const std::string& callee, Nodes arguments, SourceRange where);
+    Value host_measure(const Node& node);
+    Value host_call(const std::string& callee, Nodes arguments, SourceRange where, bool has_braces = false);
     Value take_result(HostCall& call, const std::string& expression, const void* site, SourceRange where);
     /// False, having done nothing, if the declaration suits an ordinary variable.
     bool declare_on_host(const syntax::VariableStatement& statement, const syntax::Declarator& declarator);
@@ -309,7 +316,7 @@ private:
     void warn_of_host_code(SourceRange where, std::string message);
     void start_host_code();
     void finish_host_code();
-    void check_writable(const Value& pointer) override { variables().check_writable(pointer, builder_.origin.range); }
+    void check_writable(const Value& pointer) override;
     void write_call(const std::string& file, const std::string& name, const std::vector<Expr>& arguments) override;
     std::string describe(SourceRange range) const override { return program_.sources.describe(range); }
     int64_t device_figure(std::string_view name) const override;
@@ -338,6 +345,9 @@ private:
 
 /// `true`, `nullptr` and the like.
 bool is_literal_name(std::string_view name);
+bool is_const(const syntax::VariableStatement& statement, const syntax::Declarator& declarator);
+/// Arguments, as C++.
+std::string enclosed(const std::vector<std::string>& texts, bool has_braces);
 /// What one block may opt in to.
 int64_t most_shared_bytes(uint32_t architecture);
 

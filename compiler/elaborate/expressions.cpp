@@ -170,10 +170,14 @@ Value Elaborator::binary(const syntax::Binary& node) {
             result = {type_of(ScalarType::boolean),
                       {op == "&&" ? exprs_.logical_and(left, right) : exprs_.logical_or(left, right)}};
         } else {
-            if (has_effects(operation.right)) builder_.stabilise(result.leaves);
-            result = apply_binary(builder_, op, result, evaluate(operation.right), range(operation.op));
+            if (has_effects(operation.right)) host_space_.stabilise(result.leaves);
+            Value right = evaluate(operation.right);
+            if (host_ && is_pointer(*result.type) && is_pointer(*right.type))
+                std::tie(result.leaves[0], right.leaves[0]) =
+                    host_space_.comparable(host_memory(), result.expr(), right.expr());
+            result = apply_binary(builder_, op, result, right, range(operation.op));
         }
-        if (exprs_.device_size(result.expr()) > longest_chain) builder_.stabilise(result.leaves);
+        if (exprs_.device_size(result.expr()) > longest_chain) host_space_.stabilise(result.leaves);
     }
     return result;
 }
@@ -205,8 +209,17 @@ Value Elaborator::measure(const Node& node) {
                     as_name.text.find_first_of("<* ") != std::string_view::npos)) {
         type = resolve_type(written.operand);
     } else {
+        const Node& operand = written.operand.kind == Kind::type ? as_name : written.operand;
+        // As a value, an array of the host's would be a pointer.
+        const LooseExpression* expansion = is_macro_use(operand) ? &expansion_of(operand) : nullptr;
+        const bool is_hosts = [&] {
+            const ScopedValue inside(expansion_, expansion ? range(operand) : expansion_);
+            return expansion ? expansion->parsed.errors.empty() && is_host_expression(expansion->parsed.tree)
+                             : is_host_expression(operand);
+        }();
+        if (is_hosts) return host_measure(node);
         unevaluated([&] {
-            const Place found = place(written.operand.kind == Kind::type ? as_name : written.operand);
+            const Place found = place(operand);
             const Shape shape = is_pointer(*found.type) ? variables().contents(found, range(node)).shape : Shape{};
             type = shape.length ? found.type->element : found.type;
             if (shape.length) count = exprs_.binary(Op::multiply, *shape.length, product(exprs_, shape.row));
@@ -241,14 +254,14 @@ Value Elaborator::assign(const Node& node, bool is_used) {
     // As in C++17, the right side comes first.
     Value value =
         right && !has_braces ? evaluate(*right) : Value{type_of(ScalarType::i32), {exprs_.integer(1, ScalarType::i32)}};
-    if (has_effects(left)) builder_.stabilise(value.leaves);
+    if (has_effects(left)) host_space_.stabilise(value.leaves);
     const Place target = place(left);
     if (has_braces) value = initialise(*right, target.type, Conversion::checked);
 
     Value old;
     if (!op.empty()) {
         old = variables().read(target, range(left));
-        if (is_used && node.kind == Kind::postfix) builder_.stabilise(old.leaves);
+        if (is_used && node.kind == Kind::postfix) host_space_.stabilise(old.leaves);
         value = apply_binary(builder_, op, old, value, range(token));
     }
     if (!is_array(*target.type)) {
@@ -256,7 +269,7 @@ Value Elaborator::assign(const Node& node, bool is_used) {
         value = convert(builder_, value, target.type, range(right ? *right : node));
         value.shape = {std::nullopt, std::move(shape.row), shape.read_only};
     }
-    if (is_used && node.kind != Kind::postfix) builder_.stabilise(value.leaves);
+    if (is_used && node.kind != Kind::postfix) host_space_.stabilise(value.leaves);
     store(target, value, left);
     if (node.kind == Kind::postfix) return old;
     value.shape.row.clear();

@@ -406,7 +406,8 @@ Value Elaborator::array_argument(const Node& argument, const Parameter& paramete
             pointer_type,
             {builder_.add_temporary(std::string(parameter.name.text), *type, where, builder_.position.region->id)}};
         builder_.store(pointer.expr(),
-                       convert(builder_, variables().read(given, where), type, where, Conversion::checked), where);
+                       for_device(convert(builder_, variables().read(given, where), type, where, Conversion::checked)),
+                       where);
     } else {
         reject(where, fmt::format("'{}' is written, so it needs a variable or an element of type '{}'",
                                   parameter.name.text, type->spelling));
@@ -439,6 +440,7 @@ Value Elaborator::bind(const Parameter& parameter, const Node& argument, Frame& 
     }
 
     Value value = initialise(argument, type, Conversion::checked);
+    if (callee.callable.is_extern()) value = for_device(std::move(value));
     if (is_size(parameter)) {
         builder_.need(value.expr(), Known::launch, where, "a size");
         builder_.require(exprs_.binary(Op::less_equal, exprs_.integer(0), value.expr()), where,

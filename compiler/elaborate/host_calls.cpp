@@ -50,7 +50,8 @@ std::optional<int64_t> fixed_length(const ir::ExprPool& exprs, const Shape& shap
     return length > 0 ? length : std::nullopt;
 }
 
-/// Host code sees any other array as a pointer to its elements, and so mustn't measure it or take a row of it.
+/// Host code sees any other array as a pointer to its elements, and so mustn't measure it, or take its address or a
+/// row.
 bool needs_extents(const Variable& array, std::string_view text) {
     const std::vector<syntax::Token> tokens = syntax::tokenize(text);
     const auto is = [&](size_t at, std::string_view word) {
@@ -64,9 +65,47 @@ bool needs_extents(const Variable& array, std::string_view text) {
              --before)
             ++after;
         if (is(before, "sizeof") && !is(after, "[")) return true;
-        if (!array.shape.row.empty() && is(after, "[")) return true;
+        if (!array.shape.row.empty() && (is(after, "[") || is(before, "*"))) return true;
+        if (is(before, "&") && !is(after, "[") && !is(after, "->")) return true;
     }
     return false;
+}
+
+/// Whether a macro's expansion may evaluate a word of its arguments more than once, or after another statement.
+bool is_repeated_or_late(std::string_view word, std::string_view text) {
+    const std::vector<syntax::Token> tokens = syntax::tokenize(text);
+    size_t uses = 0;
+    for (size_t at = 0; at < tokens.size(); ++at) {
+        const std::string_view own = tokens[at].text(text),
+                               test = at + 2 < tokens.size() ? tokens[at + 2].text(text) : "";
+        const bool loops = own == "for" || own == "goto" || (own == "while" && test != "0" && test != "false");
+        if (loops || (own == ";" && uses == 0) || (own == word && ++uses > 1)) return true;
+    }
+    return false;
+}
+
+bool measures_row(std::string_view text) {
+    bool is_operand = false;
+    for (const syntax::Token& token : syntax::tokenize(text)) {
+        const std::string_view word = token.text(text);
+        if (is_operand && word == "cgc_row") return true;
+        is_operand = word == "sizeof" || (is_operand && word == "(");
+    }
+    return false;
+}
+
+/// Of a variable, or of a member or an element of one. Sets `is_in_union` if the graph can't tell its place.
+const Type* type_of_part(const Variables& variables, const Node& node, bool& is_in_union) {
+    if (node.kind == Kind::name) return variables.find(node.text) ? variables.find(node.text)->type.get() : nullptr;
+    if (node.kind != Kind::member && node.kind != Kind::subscript) return nullptr;
+    const bool is_member = node.kind == Kind::member;
+    const Type* whole =
+        type_of_part(variables, is_member ? syntax::Member(node).object : syntax::Subscript(node).array, is_in_union);
+    if (whole && (!is_member || syntax::Member(node).op.text == "->")) whole = whole->element.get();
+    if (!whole || !is_member) return whole;
+    is_in_union |= whole->is_opaque && whole->size > 0;
+    const auto field = std::ranges::find(whole->fields, syntax::Member(node).name.text, &kernels::Field::name);
+    return field == whole->fields.end() ? nullptr : field->type.get();
 }
 
 /// For code that is only part of a full expression.
@@ -92,6 +131,7 @@ struct Elaborator::HostCall {
 
     std::vector<Binding> bindings;
     std::string constants;
+    std::vector<std::string> early;  ///< The parameters for parts that the graph has evaluated, and that may vary.
     const Node* sequence = nullptr;  ///< The outermost `?:`, `&&`, `||` or comma round the node at hand.
 
     /// Returns its name.
@@ -109,6 +149,9 @@ bool Elaborator::is_host_expression(const Node& node, bool is_dereferenced, bool
         // A function may return a reference, or a pointer to host memory.
         return (is_dereferenced || needs_place) && module().unit->declares(std::string(callee.text));
     }
+    if (bool is_in_union = false;
+        node.kind == Kind::member && (type_of_part(variables(), node, is_in_union), is_in_union))
+        return true;
     if (const Node* whole = whole_of(node, is_dereferenced))
         return is_host_expression(*whole, is_dereferenced, needs_place || node.kind != Kind::member);
     if (node.kind != Kind::name) return false;
@@ -133,17 +176,27 @@ std::string Elaborator::host_text(const Node& node, HostCall& call) {
     const bool is_graphs_own = is_built_in || node.kind == Kind::reduce;
     // C++ would see only a pointer, without its extents.
     const Node* array = node.kind == Kind::measure ? &syntax::Measure(node).operand : &node;
-    while (array->kind == Kind::subscript) array = &syntax::Subscript(*array).array;
+    std::vector<const Node*> indices;
+    for (; array->kind == Kind::subscript; array = &syntax::Subscript(*array).array)
+        indices.insert(indices.begin(), &syntax::Subscript(*array).index);
     const Variable* variable = array != &node ? variables().find(array->text) : nullptr;
-    const bool has_rows = variable && (!variable->shape.row.empty() || !variable->members.empty());
-    if ((is_graphs_own || has_rows) && call.sequence && has_effects(*call.sequence))
-        reject(range(node), "a graph evaluates this before the host code round it, so give it a statement of its own");
-    if (is_graphs_own || (node.kind == Kind::measure && variable && (has_rows || variable->shape.length)))
+    const bool is_list = variable && !variable->members.empty();
+    if (node.kind == Kind::measure && variable && (is_list || !variable->shape.row.empty() || variable->shape.length))
         return call.pass(evaluate(node), node);
-    if (has_rows) {
+    if (variable && !is_list && !variable->shape.row.empty() && indices.size() <= variable->shape.row.size() + 1)
+        return row_text(*variable, indices, call);
+    // A member of a list is a plain pointer, unless its rows are taken.
+    const bool takes_member =
+        is_list && (call.sequence ? indices.size() > 1 && !variable->members.front().row.empty() : true);
+    if (is_graphs_own || takes_member) {
+        if (call.sequence && has_effects(*call.sequence))
+            reject(range(node),
+                   "a graph evaluates this before the host code round it, so give it a statement of its own");
         const Place part = place(node, true);
-        if (!variables().is_in_memory(part)) return call.pass(variables().read(part, range(node)), node);
-        return "(*" + call.pass(variables().address(part, range(node)), node) + ")";
+        const bool is_in_memory = variables().is_in_memory(part);
+        const Value value = is_in_memory ? variables().address(part, range(node)) : variables().read(part, range(node));
+        const std::string& name = call.early.emplace_back(call.pass(value, node));
+        return is_in_memory ? "(*" + name + ")" : name;
     }
     if (node.kind == Kind::name || node.kind == Kind::type) return substitute(node);
 
@@ -159,10 +212,23 @@ std::string Elaborator::host_text(const Node& node, HostCall& call) {
     return text.append(node.text.substr(copied));
 }
 
-std::string Elaborator::host_text(Nodes arguments, HostCall& call) {
+std::string Elaborator::row_text(const Variable& array, const std::vector<const Node*>& indices, HostCall& call) {
+    const std::vector<Expr> row = array.shape.row;
+    std::string sum(array.name->text);
+    for (size_t axis = 0; axis < indices.size(); ++axis) {
+        const Expr stride = product(exprs_, {row.begin() + static_cast<ptrdiff_t>(axis), row.end()});
+        const std::string index = host_text(*indices[axis], call);
+        sum += fmt::format(" + ({}) * {}", index, call.pass({type_of(ScalarType::i64), {stride}}, *indices[axis]));
+    }
+    if (indices.size() > row.size()) return fmt::format("(*({}))", sum);
+    const int64_t length = indices.size() == row.size() ? exprs_.as_integer(row.back()).value_or(0) : 0;
+    return length > 0 ? fmt::format("cgc_fixed_row<{}>({})", length, sum) : fmt::format("cgc_row({})", sum);
+}
+
+std::string Elaborator::host_text(Nodes arguments, HostCall& call, bool has_braces) {
     std::vector<std::string> texts;
     for (const Node& argument : arguments) texts.push_back(host_text(argument, call));
-    return fmt::format("({})", fmt::join(texts, ", "));
+    return enclosed(texts, has_braces);
 }
 
 void Elaborator::bind_for_host(const Variable& variable, HostCall& call) {
@@ -202,7 +268,17 @@ const kernels::HostEntry& Elaborator::compile_for_host(HostCall& call, const std
     const auto is_macro = [&](const syntax::Token& word) {
         return module().macro(word.text(code)) != kernels::Unit::Macro::none;
     };
-    if (std::ranges::any_of(syntax::free_words(code), is_macro)) text += "\n" + unit.expand({code, where});
+    if (std::ranges::any_of(syntax::free_words(code), is_macro)) {
+        const std::string& expansion = unit.expand({code, where});
+        if (measures_row(expansion))
+            reject(where, "host code sees this row as a pointer to its elements; work out its size outside the call");
+        if (std::ranges::any_of(call.early,
+                                [&](const std::string& name) { return is_repeated_or_late(name, expansion); }))
+            reject(where,
+                   "a graph evaluates a 'reduce', a texture or a list's member once, before this macro; make it a "
+                   "variable first");
+        text += "\n" + expansion;
+    }
 
     std::set<const Variable*> mentioned;
     for (const syntax::Token& word : syntax::free_words(text)) {
@@ -215,11 +291,9 @@ const kernels::HostEntry& Elaborator::compile_for_host(HostCall& call, const std
                        variable->name->text));
         const bool has_extents = variable->shape.length || !variable->shape.row.empty();
         if (has_extents && !fixed_length(exprs_, variable->shape) && needs_extents(*variable, text))
-            reject(
-                where,
-                fmt::format(
-                    "host code sees '{}' as a pointer to its elements; work out its size or its row outside the call",
-                    variable->name->text));
+            reject(where, fmt::format("host code sees '{}' as a pointer to its elements; work out its size or its row "
+                                      "outside the call, and pass it without '&'",
+                                      variable->name->text));
         bind_for_host(*variable, call);
     }
     std::vector<std::string> parameters;
@@ -314,6 +388,15 @@ Value Elaborator::take_result(HostCall& call, const std::string& expression, con
     Value value;
     with_host([&](host::Evaluator& host) {
         value = host.load(result, type);
+        const auto is_inside = [&](Expr leaf) {
+            const std::optional<host::HostAddress> address = host_space_.split(leaf), own = host_space_.split(result);
+            return address && own && address->object == own->object;
+        };
+        if (std::ranges::any_of(value.leaves, is_inside)) {
+            if (plans_.host.types_that_point_to_themselves.insert(type->spelling).second) throw Retry{};
+            reject(where, fmt::format("this '{}' points into itself, so only a variable of its own can hold it",
+                                      type->spelling));
+        }
         host.release(result);
     });
     check_temporaries(value.leaves, where);
@@ -326,9 +409,17 @@ Value Elaborator::host_value(const Node& node) {
     return take_result(call, host_text(node, call), node.text.data(), range(node));
 }
 
-Value Elaborator::host_call(const std::string& callee, Nodes arguments, SourceRange where) {
+Value Elaborator::host_measure(const Node& node) {
+    const syntax::Measure written(node);
     HostCall call;
-    return take_result(call, callee + host_text(arguments, call), program_.sources.text(where).data(), where);
+    const std::string text = fmt::format("{}({})", written.keyword.text, host_text(written.operand, call));
+    return take_result(call, text, node.text.data(), range(node));
+}
+
+Value Elaborator::host_call(const std::string& callee, Nodes arguments, SourceRange where, bool has_braces) {
+    HostCall call;
+    return take_result(call, callee + host_text(arguments, call, has_braces), program_.sources.text(where).data(),
+                       where);
 }
 
 bool Elaborator::declare_on_host(const syntax::VariableStatement& statement, const syntax::Declarator& declarator) {
@@ -336,14 +427,19 @@ bool Elaborator::declare_on_host(const syntax::VariableStatement& statement, con
     const Node* value = declarator.value;
     const bool is_auto = statement.type.text == "auto" || statement.type.text == "const auto";
     const std::string type = is_auto ? "auto" : substitute(statement.type);
-    if (is_auto) {
+    const auto suits_graph = [&](const Type& known) {
+        return known.is_trivially_copyable && !plans_.host.types_that_point_to_themselves.contains(known.spelling);
+    };
+    if (is_auto && value && value->kind == Kind::construct) {
+        if (suits_graph(*resolve_type(syntax::Construct(*value).type))) return false;
+    } else if (is_auto) {
         const bool calls_function = value && value->kind == Kind::call && !is_macro_use(*value) &&
                                     !is_function(syntax::Call(*value).callee.text);
         if (!value || !(calls_function || is_host_expression(*value))) return false;
     } else {
         try {
             const TypeRef known = module().find_type(type);
-            if (known ? known->is_trivially_copyable : !module().unit->declares(type)) return false;
+            if (known ? suits_graph(*known) : !module().unit->declares(type)) return false;
         } catch (const Rejection&) {  // NOLINT(bugprone-empty-catch): the host's compiler may not find that error.
         }
     }
@@ -361,12 +457,13 @@ bool Elaborator::declare_on_host(const syntax::VariableStatement& statement, con
         if (!is_auto) throw;
     }
     if (const TypeRef known = is_auto && entry ? module().find_type(entry->type) : nullptr;
-        !entry || (known && known->is_trivially_copyable))
+        !entry || (known && suits_graph(*known)))
         return restore(before), false;
     const Expr address = run_on_host(call, *entry, &declarator.name);
     variables().declare({.name = &declarator.name,
                          .declaration = range(declarator.name),
                          .type = std::make_shared<const Type>(Type{Type::Kind::record, entry->type, entry->size}),
+                         .is_const = is_const(statement, declarator),
                          .is_host_object = true},
                         address);
     return true;
@@ -421,11 +518,33 @@ void Elaborator::start_host_code() {
 void Elaborator::finish_host_code() {
     if (!host_ || failures_ > 0) return;
     try {
-        with_host([](host::Evaluator& host) { host.check_globals(); });
+        std::set<Expr> ends(frame_->host_states_at_returns.begin(), frame_->host_states_at_returns.end());
+        ends.insert(variables().host_state());
+        ends.erase(unset);
+        for (const Expr end : ends) {
+            variables().host_state() = end;
+            with_host([](host::Evaluator& host) { host.check_globals(); });
+        }
     } catch (const Rejection& rejection) {
         report(rejection);
     }
     errors_.insert(errors_.end(), host_->warnings.begin(), host_->warnings.end());
+}
+
+void Elaborator::check_writable(const Value& pointer) {
+    variables().check_writable(pointer, builder_.origin.range);
+    const auto is_input = [&](const auto& self, Expr address, int depth) -> Expr {
+        const std::optional<std::array<Expr, 3>> choice = depth > 0 ? host_space_.split_choice(address) : std::nullopt;
+        if (choice)
+            return exprs_.select((*choice)[0], self(self, (*choice)[1], depth - 1),
+                                 self(self, (*choice)[2], depth - 1));
+        const ir::Buffer* buffer = builder_.buffer_of(address);
+        return exprs_.boolean(buffer && (buffer->read_only || variables().is_input(address)));
+    };
+    constexpr int deepest_choice = 6;
+    const Expr may_write = exprs_.logical_not(is_input(is_input, pointer.expr(), deepest_choice));
+    builder_.require_if_reached(
+        [&] { builder_.require(may_write, builder_.origin.range, [] { return "this writes to an 'in' array"; }); });
 }
 
 void Elaborator::write_call(const std::string& file, const std::string& name, const std::vector<Expr>& arguments) {

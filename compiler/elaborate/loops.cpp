@@ -83,12 +83,12 @@ Flow Elaborator::loop(const Node& statement) {
     variables().begin_statement(statement);
 
     const ScopedValue loop_cells(frame_->loop_cells, variables().cells.size());
+    const bool tests_first = loop.condition && statement.kind != Kind::do_loop;
+    const Expr enters = tests_first ? condition(*loop.condition) : builder_.always;
+    if (enters == builder_.never) return falls_through();
     const Snapshot before = snapshot();
     while (true) {
         try {
-            const bool tests_first = loop.condition && statement.kind != Kind::do_loop;
-            const Expr enters = tests_first ? condition(*loop.condition) : builder_.always;
-            if (enters == builder_.never) return falls_through();
             const bool unrolls =
                 loop.plan.mode == LoopPlan::Mode::try_unrolling || loop.plan.mode == LoopPlan::Mode::must_unroll;
             return unrolls && enters == builder_.always ? unroll(loop) : roll(loop, enters);

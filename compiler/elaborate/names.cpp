@@ -23,14 +23,19 @@ std::string_view without_library_namespace(std::string_view name) {
     return name;
 }
 
-bool is_builtin_statement(std::string_view name) {
-    return name == "copy" || name == "fill" || name == "require" || without_library_namespace(name) == "swap";
-}
-
 }  // namespace
 
 bool is_literal_name(std::string_view name) {
     return name == "true" || name == "false" || name == "nullptr" || name == "NULL";
+}
+
+std::string enclosed(const std::vector<std::string>& texts, bool has_braces) {
+    return fmt::format(fmt::runtime(has_braces ? "{{{}}}" : "({})"), fmt::join(texts, ", "));
+}
+
+std::string_view Elaborator::built_in_name(std::string_view callee) {
+    const bool is_global = callee.starts_with("::") && callee.rfind(':') == 1;
+    return is_global && module().unit->declares(std::string(callee)) ? callee : without_library_namespace(callee);
 }
 
 Place Elaborator::name(const Node& node) {
@@ -150,7 +155,8 @@ Value Elaborator::fold(const std::string& expression, SourceRange where) {
     return from_constant(exprs_, constant);
 }
 
-Value Elaborator::fold_call(const std::string& callee, Nodes arguments, SourceRange where, bool may_unroll) {
+Value Elaborator::fold_call(const std::string& callee, Nodes arguments, SourceRange where, bool has_braces,
+                            bool may_unroll) {
     std::vector<std::string> texts;
     std::string copies, checks;
     for (const Node& argument : arguments) {
@@ -165,13 +171,16 @@ Value Elaborator::fold_call(const std::string& callee, Nodes arguments, SourceRa
             reject(range(argument), fmt::format("a graph can't pass '{}' to '{}'", value.type->spelling, callee));
         texts.push_back(*text);
         // A variable may be taken by reference. If it is changed there, this is no constant.
-        const Variable* variable = variables().find(argument.text);
-        if (may_unroll || !variable || variable->is_const || !is_scalar(*value.type)) continue;
+        const Node* whole = &argument;
+        while (whole->kind == Kind::member || whole->kind == Kind::subscript) whole = &whole->children.front();
+        const Variable* variable = variables().find(whole->text);
+        if (may_unroll || !variable || variable->is_const) continue;
+        if (!is_scalar(*value.type)) throw Rejection{};
         texts.back() = fmt::format("cgc_{}", texts.size());
         copies += fmt::format("auto {} = {}; ", texts.back(), *text);
         checks += fmt::format("if ({} != {}) __builtin_unreachable(); ", texts.back(), *text);
     }
-    const std::string call = fmt::format("{}({})", callee, fmt::join(texts, ", "));
+    const std::string call = callee + enclosed(texts, has_braces);
     return fold(copies.empty()
                     ? call
                     : fmt::format("[] {{ {}auto cgc_result = {}; {}return cgc_result; }}()", copies, call, checks),
@@ -189,11 +198,11 @@ bool Elaborator::mentions_architecture() {
            });
 }
 
-Value Elaborator::call_function(const std::string& callee, Nodes arguments, SourceRange where) {
+Value Elaborator::call_function(const std::string& callee, Nodes arguments, SourceRange where, bool has_braces) {
     const Snapshot before = snapshot();
     const auto try_folding = [&](bool may_unroll) -> std::optional<Value> {
         try {
-            return fold_call(callee, arguments, where, may_unroll);
+            return fold_call(callee, arguments, where, has_braces, may_unroll);
         } catch (const Rejection&) {
             restore(before);
             return std::nullopt;
@@ -204,7 +213,7 @@ Value Elaborator::call_function(const std::string& callee, Nodes arguments, Sour
     if (folded && !mentions_architecture()) return std::move(*folded);
     if (folded) restore(before);
     try {
-        Value value = host_call(callee, arguments, where);
+        Value value = host_call(callee, arguments, where, has_braces);
         if (!folded && !arguments.empty()) module().host_calls.insert(arguments.data());
         if (folded && folded->leaves != value.leaves && !builder_.unevaluated)
             warn_of_host_code(where, fmt::format("'{}' depends on __CUDA_ARCH__, and a graph takes the host's value, "
@@ -223,10 +232,11 @@ Value Elaborator::call(const syntax::Call& node) {
     count_step();
     const Node& callee = node.callee;
     const Nodes arguments = node.arguments;
-    if (module().callables.contains(callee.text) || is_builtin_statement(callee.text))
+    if (module().callables.contains(callee.text) || callee.text == "copy" || callee.text == "fill" ||
+        callee.text == "require" || built_in_name(callee.text) == "swap")
         reject(range(callee), fmt::format("'{}' gives no value, so it must be a statement of its own", callee.text));
 
-    if (const std::string_view function = without_library_namespace(callee.text); is_function(function)) {
+    if (const std::string_view function = built_in_name(callee.text); is_function(function)) {
         std::vector<Value> values;
         for (const Node& argument : arguments) values.push_back(evaluate(argument));
         return apply_function(builder_, function, values, range(node.whole));
@@ -258,10 +268,10 @@ bool Elaborator::call_statement(const syntax::Call& node) {
         fill(node);
     } else if (callee == "require") {
         require(node);
-    } else if (is_builtin_statement(callee)) {
+    } else if (built_in_name(callee) == "swap") {
         swap(node);
     } else if (callee == "assert" || (module().unit->declares(std::string(callee.substr(0, callee.find('<')))) &&
-                                      !is_function(without_library_namespace(callee)))) {
+                                      !is_function(built_in_name(callee)))) {
         host_statement(node.whole);
     } else {
         return false;

@@ -154,7 +154,7 @@ void Elaborator::fill(const syntax::Call& call) {
     const Node &destination = call.arguments[0], &filler = call.arguments[1];
     const Value to = transfer_pointer(destination);
     variables().check_writable(to, range(destination));
-    const Value value = initialise(filler, to.type->element, Conversion::implicit);
+    const Value value = for_device(initialise(filler, to.type->element, Conversion::implicit));
     const Expr count = transfer_count(call, {&to});
     builder_.require_room(to.expr(), exprs_.binary(Op::multiply, count, exprs_.integer(value.type->size)),
                           range(destination), "the fill");

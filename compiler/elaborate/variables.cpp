@@ -58,7 +58,7 @@ void Variables::declare(Variable variable, Value value) {
     variable.shape = value.shape;
     const std::string_view name = variable.name->text;
     declare(std::move(variable));
-    builder_.stabilise(value.leaves);
+    host_space_.stabilise(value.leaves);
     builder_.name_slots(value.leaves, name);
     std::ranges::copy(value.leaves, cells.end() - static_cast<ptrdiff_t>(value.leaves.size()));
 }
@@ -277,7 +277,7 @@ void Variables::write(const Place& place, Value value, SourceRange range) {
     }
     const std::vector<Place::Choice> choices = choices_of(place, builder_.always);
     // Each choice repeats the value.
-    if (choices.size() > 1) builder_.stabilise(value.leaves);
+    if (choices.size() > 1) host_space_.stabilise(value.leaves);
     std::vector<Expr> updated;
     for (const Place::Choice& choice : choices) {
         for (size_t i = 0; i < value.leaves.size(); ++i) {
@@ -286,7 +286,7 @@ void Variables::write(const Place& place, Value value, SourceRange range) {
             updated.push_back(replaces ? value.leaves[i] : builder_.choose(choice.condition, value.leaves[i], old));
         }
     }
-    builder_.stabilise(updated);
+    host_space_.stabilise(updated);
     builder_.name_slots(updated, variable.name->text);
     const Expr* next = updated.data();
     for (const Place::Choice& choice : choices) {

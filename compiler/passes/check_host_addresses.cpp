@@ -46,9 +46,9 @@ public:
         } else if (const auto* fill = std::get_if<Fill>(&node.work)) {
             follow(fill->destination);
         } else if (const auto* call = std::get_if<ExternCall>(&node.work)) {
-            // There is no telling what it does with a pointer in a struct.
-            for (const Argument& argument : call->arguments) {
-                for (const Argument::Field& field : argument.fields) follow(field.value);
+            for (size_t i = 0; i < call->arguments.size(); ++i) {
+                if (graph_.externs[call->index].parameters[i].kind >= format::ParameterKind::in)
+                    follow(call->arguments[i].fields.front().value);
             }
         } else if (const auto* launch = std::get_if<Launch>(&node.work)) {
             for (const Touch& touch : launch->footprint->touches) {

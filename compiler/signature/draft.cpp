@@ -41,6 +41,7 @@ std::string spell(const format::Scalar& value, const Type& type) {
     if (type.is_enum) return fmt::format("({})({})", type.spelling, value.as_integer());
     if (value.type == ScalarType::boolean) return value.bits != 0 ? "true" : "false";
     if (value.type == ScalarType::u64) return fmt::format("{}{}", value.bits, value.as_integer() < 0 ? "ULL" : "");
+    if (value.type == ScalarType::i64 && value.as_integer() == INT64_MIN) return fmt::format("{} - 1", -INT64_MAX);
     if (!format::is_floating(value.type)) {
         return fmt::to_string(format::Scalar::from_bytes(value.type, &value.bits).as_integer());
     }
@@ -166,8 +167,9 @@ private:
                                      std::span<const format::Scalar> defaults) {
         if (is_pointer(*type)) return pointer(*type, name, where);
         if (is_scalar(*type)) {
-            return add({may_be_size(*type) ? Kind::size : Kind::scalar, name, type, where,
-                        defaults.empty() ? "" : spell(defaults.front(), *type)});
+            const std::string preset = defaults.empty() ? "" : spell(defaults.front(), *type);
+            const bool is_size = may_be_size(*type) && !preset.starts_with('-');
+            return add({is_size ? Kind::size : Kind::scalar, name, type, where, preset});
         }
         const bool has_parts_to_know = is_array(*type) || holds(*type, is_pointer) || holds(*type, may_be_size);
         if (!can_take_apart(*type) || (!has_parts_to_know && defaults.empty())) {

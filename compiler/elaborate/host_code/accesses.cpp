@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "compiler/elaborate/host_code/evaluator.hpp"
+#include "compiler/ir/host_code.hpp"
 
 namespace cgc::elaborate::host {
 namespace {
@@ -34,6 +35,13 @@ bool is_constant(const ir::ExprPool& exprs, const Bytes& bytes) {
 }
 
 }  // namespace
+
+bool Evaluator::is_code(Expr pointer) const {
+    const std::optional<HostAddress> address = space_.split(pointer);
+    const Symbol* symbol = address && address->object < symbols_.size() ? symbols_[address->object] : nullptr;
+    return symbol && (symbol->kind == Symbol::Kind::function || symbol->kind == Symbol::Kind::kernel ||
+                      symbol->linker_name.starts_with("_ZTV"));
+}
 
 bool Evaluator::is_on_host(Expr pointer) {
     if (const std::optional<HostAddress> address = space_.split(pointer)) return !object_at(address->object).home;
@@ -148,10 +156,25 @@ void Evaluator::store_to_device(Expr pointer, uint64_t size, Bytes bytes, uint64
         alignment = std::max<uint64_t>(
             alignment, std::min(builder_.buffer_of(pointer)->alignment, exprs_.known_multiple(place->offset)));
     // Host code may load a pointer again from its own memory, and follow it.
-    const bool is_hosts = !place || moved_.contains(place->buffer);
-    for (Piece& piece : bytes)
-        piece.value =
-            is_hosts ? on_device(piece.value) : for_kernel({type_of(exprs_.type(piece.value)), {piece.value}}).expr();
+    const ir::Buffer* buffer = builder_.buffer_of(pointer);
+    const bool is_hosts = !place || moved_.contains(place->buffer) || plans_.follows_stored_pointers ||
+                          (buffer->kind == ir::BufferKind::temporary && !ir::is_allocation(*buffer));
+    const bool outlives_launch =
+        buffer && (buffer->kind == ir::BufferKind::state || buffer->kind == ir::BufferKind::argument);
+    for (Piece& piece : bytes) {
+        if (is_code(piece.value)) continue;
+        if (is_hosts) {
+            if (space_.points_into(memory, piece.value)) piece.value = on_device(piece.value);
+        } else {
+            piece.value = for_kernel({type_of(exprs_.type(piece.value)), {piece.value}}).expr();
+            plans_.stores_host_pointers |= space_.points_into(memory, piece.value);
+        }
+        const ir::Buffer* kept = outlives_launch ? builder_.buffer_of(piece.value) : nullptr;
+        if (kept && ir::is_allocation(*kept))
+            warn(where(), fmt::format("this keeps a pointer to '{}' after the launch, but host code's allocations last "
+                                      "for one; use a 'state' array",
+                                      kept->name));
+    }
     // Each scalar keeps its type where it is aligned, so that a pointer is still seen to be one.
     Type record{
         .kind = Type::Kind::record, .size = size, .alignment = static_cast<uint32_t>(std::min<uint64_t>(alignment, 8))};
@@ -191,7 +214,7 @@ Value Evaluator::for_kernel(Value value) {
         const auto is_shared = [&](Expr constant) {
             const std::optional<HostAddress> address = space_.split(constant);
             const Object* object = address ? space_.find(memory, address->object) : nullptr;
-            return object && object->kind == Object::Kind::pinned;
+            return object && (object->kind == Object::Kind::pinned || registered_.contains(address->object));
         };
         if (is_pointer(is_array(*value.type) ? *value.type->element : *value.type) ||
             std::ranges::any_of(exprs_.find(leaf, Op::constant), is_shared))

@@ -96,7 +96,7 @@ std::optional<Bytes> Evaluator::call(kernels::HostUnit& unit, const llvm::Functi
     const ScopedValue stack(next_on_stack_, next_on_stack_);
     const ObjectId first_local = next_on_stack_;
 
-    if (function.isVarArg() && frame.is_users)
+    if (structure.reads_variable_arguments())
         frame.more_arguments = stack_arguments(llvm::ArrayRef(arguments).drop_front(function.arg_size()));
     arguments.resize(function.arg_size());
     for (const llvm::Argument& parameter : function.args()) {
@@ -213,10 +213,13 @@ Bytes Evaluator::intrinsic(const llvm::CallInst& instruction, llvm::Intrinsic::I
             return {};
         case ids::memset: fill(operand(0), operand(1), operand(2)); return {};
         case ids::vastart:
-            if (!frame_->is_users || instruction.getModule()->getTargetTriple().getArch() != llvm::Triple::x86_64)
+            if (instruction.getModule()->getTargetTriple().getArch() != llvm::Triple::x86_64)
                 reject_instruction(instruction);
             return start_arguments(operand(0)), Bytes();
         case ids::vacopy: return copy(operand(0), operand(1), exprs_.integer(24), 8), Bytes();
+        case ids::frexp:
+        case ids::ldexp:
+        case ids::modf: return modelled(instruction, id);
         case ids::vaend:
         case ids::assume:
         case ids::invariant_start:
@@ -264,6 +267,22 @@ Bytes Evaluator::intrinsic(const llvm::CallInst& instruction, llvm::Intrinsic::I
             return result ? one(*result) : fold(instruction);
         }
     }
+}
+
+/// Runs the model of the C function, which gives its second result through a pointer.
+Bytes Evaluator::modelled(const llvm::CallInst& instruction, llvm::Intrinsic::ID id) {
+    const ScalarType type = scalar_type(*instruction.getArgOperand(0)->getType());
+    const std::string name = llvm::Intrinsic::getBaseName(id).drop_front(std::size("llvm")).str();
+    const llvm::Function& model = frame_->unit.model(type == ScalarType::f32 ? name + "f" : name);
+    Arguments arguments;
+    for (const llvm::Use& argument : instruction.args()) arguments.push_back(value_of(*argument));
+    if (id == llvm::Intrinsic::ldexp) return *call(frame_->unit, model, std::move(arguments), site());
+    const Expr second = allocate(Object::Kind::heap, exprs_.integer(size_of(type)), site());
+    arguments.push_back({{0, second}});
+    Bytes results = *call(frame_->unit, model, std::move(arguments), site());
+    append(results, load(second, id == llvm::Intrinsic::frexp ? sizeof(int) : size_of(type), type), size_of(type));
+    release(second);
+    return results;
 }
 
 /// As sums of comparisons, whose bounds show.

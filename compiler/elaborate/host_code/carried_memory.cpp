@@ -7,8 +7,8 @@
 
 namespace cgc::elaborate::host {
 
-CarriedMemory::CarriedMemory(Builder& builder, const AddressSpace& space, ChangingScalars& changing,
-                             const Memory& entry, SourceRange loop, LoopPlan* unrollable)
+CarriedMemory::CarriedMemory(Builder& builder, AddressSpace& space, ChangingScalars& changing, const Memory& entry,
+                             SourceRange loop, LoopPlan* unrollable)
     : builder_(builder),
       exprs_(builder.exprs),
       space_(space),
@@ -141,6 +141,19 @@ Expr CarriedMemory::after_loop(Expr value, Expr condition) {
     return exprs_.load(slot, exprs_.type(value));
 }
 
+bool CarriedMemory::is_changing_host_pointer(Expr value) const {
+    const auto is_host_pointer = [&](Expr pointer) {
+        return space_.points_into(entry_, space_.follow_move(entry_, pointer));
+    };
+    const auto carries_one = [&](Expr load) {
+        const auto found = by_current_.find(load);
+        return found != by_current_.end() &&
+               (is_host_pointer(cells_[found->second].first) || is_host_pointer(cells_[found->second].next));
+    };
+    return exprs_.type(value) == ScalarType::u64 && is_made_in_trip(value, first_buffer_) &&
+           (is_host_pointer(value) || std::ranges::any_of(exprs_.find(value, Op::load), carries_one));
+}
+
 Memory CarriedMemory::after_loop(const Memory& memory, Expr condition) {
     // What the last trip allocated counts as changed from nothing.
     Memory before = entry_, result = memory;
@@ -150,7 +163,12 @@ Memory CarriedMemory::after_loop(const Memory& memory, Expr condition) {
         before[id] = std::make_shared<Object>();
     }
     space_.for_each_difference(before, memory, [&](ObjectId object, Span span, Expr, Expr value) {
-        space_.change(result, object).contents.write(exprs_, span.offset, after_loop(value, condition));
+        // The IR doesn't say where a local variable ends, and one of a trip, such as an iterator, isn't used again.
+        const bool may_be_dead = object >= first_stack_object && object < first_heap_object;
+        value = may_be_dead && is_changing_host_pointer(value)
+                    ? space_.unknown("a pointer to host memory that a loop on the device changes", unrollable_)
+                    : after_loop(value, condition);
+        space_.change(result, object).contents.write(exprs_, span.offset, value);
     });
     return result;
 }

@@ -18,7 +18,7 @@ struct ChangingScalars {
 class CarriedMemory {
 public:
     /// Call before the loop. `unrollable` is the loop's plan, if unrolling it may help.
-    CarriedMemory(Builder& builder, const AddressSpace& space, ChangingScalars& changing, const Memory& entry,
+    CarriedMemory(Builder& builder, AddressSpace& space, ChangingScalars& changing, const Memory& entry,
                   SourceRange loop, LoopPlan* unrollable);
 
     /// At the start of each trip.
@@ -50,12 +50,13 @@ private:
 
     void note_read(Expr value);
     bool is_made_in_trip(Expr value, size_t first_buffer) const;
+    bool is_changing_host_pointer(Expr value) const;
     Expr add_slot(ScalarType type);
     [[noreturn]] void unroll_or_reject(const std::string& message) const;
 
     Builder& builder_;
     ir::ExprPool& exprs_;
-    const AddressSpace& space_;
+    AddressSpace& space_;
     ChangingScalars& changing_;
     const Memory entry_;
     Memory top_, next_;

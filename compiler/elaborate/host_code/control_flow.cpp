@@ -110,7 +110,7 @@ Evaluator::Exits Evaluator::run_arm(Expr condition, ir::Body& body, Action actio
     const Builder::Checkpoint checkpoint = builder_.checkpoint();
     const ScopedValue range(builder_.origin.range, where());
     Exits exits;
-    const size_t configurations = configurations_.size();
+    const std::vector<Expr> configurations = configurations_;
     try {
         body = builder_.write_arm(condition, where(), [&] { exits = action(); });
     } catch (const Fault& fault) {
@@ -118,7 +118,7 @@ Evaluator::Exits Evaluator::run_arm(Expr condition, ir::Body& body, Action actio
     }
     if (exits.empty()) {
         body.nodes.clear();
-        configurations_.resize(configurations);
+        configurations_ = configurations;
         builder_.roll_back(checkpoint);
     }
     return exits;
@@ -134,10 +134,12 @@ Evaluator::Exits Evaluator::branch(Expr condition, Action if_true, Action if_fal
         std::swap(if_true, if_false);
     }
     const Memory before = memory;
+    const std::vector<Expr> configurations = configurations_;
     ir::Body yes_body, no_body;
     const Builder::Checkpoint checkpoint = builder_.checkpoint();
     Exits yes = run_arm(condition, yes_body, if_true);
     memory = before;
+    configurations_ = configurations;
     if (yes.empty()) return refuse(condition), if_false();
     Exits no = run_arm(exprs_.logical_not(condition), no_body, if_false);
     if (no.empty()) {

@@ -140,6 +140,7 @@ private:
     std::optional<Bytes> call(kernels::HostUnit& unit, const llvm::Function& function, Arguments arguments, Site site);
     const Symbol& function_at(Expr address);
     Bytes intrinsic(const llvm::CallInst& instruction, llvm::Intrinsic::ID id);
+    Bytes modelled(const llvm::CallInst& instruction, llvm::Intrinsic::ID id);
     Expr count_bits(Expr value, llvm::Intrinsic::ID id);
     Bytes fold(const llvm::Instruction& instruction);
     /// Lays out a variadic call's last arguments as `va_arg` finds them on the stack.
@@ -149,7 +150,8 @@ private:
 
     // primitives.cpp
     std::optional<Bytes> primitive(std::string_view name, const llvm::CallInst& instruction);
-    Expr parse_number(const std::vector<Expr>& arguments);
+    Expr fitted(Expr value, Expr least, Expr most);
+    Expr parse_number(const std::vector<Expr>& arguments, ScalarType type);
     Expr texture(const std::vector<Expr>& arguments);
     void launch(const std::vector<Expr>& arguments);
     const kernels::Kernel& kernel_for(const Symbol& symbol);
@@ -167,7 +169,8 @@ private:
     void print(std::vector<Expr> arguments);
     /// As `snprintf`.
     Expr print_to_text(Expr to, Expr room, const std::vector<Expr>& arguments);
-    void print_list(Expr format, Expr list);
+    /// The format, and what is left of a `va_list`.
+    std::vector<Expr> read_list(Expr format, Expr list);
     void check_stream(Expr stream);
     /// Sets `unknown`, if it is given, rather than reject a text that a graph can't know.
     std::string read_text(Expr pointer, int64_t most = INT64_MAX, std::string* unknown = nullptr);
@@ -190,6 +193,10 @@ private:
     /// Runs the initialisers whose order matters.
     void start_program(kernels::HostUnit& unit);
     void load_global(ObjectId id);
+    /// `made`, and all that the code, if any, makes or changes, become part of the program's initial memory.
+    void run_before_main(const Symbol& owner, const llvm::Function* code, Memory made);
+    void note_static_set_up(const Symbol& guard);
+    void warn_of_restart(SourceRange range, const Symbol& variable);
     void note_access(ObjectId id, uint64_t offset, uint64_t size, bool writes);
     void note_move(ObjectId id, ir::BufferId home);
     /// The same for a global that has moved to the device.
@@ -203,6 +210,8 @@ private:
     /// Like `on_device`, but constants are read from a table, and stay on the host too.
     Expr readable_on_device(Expr pointer);
     bool is_on_host(Expr pointer);
+    /// Whether it leads to a function or a table of them, which never moves.
+    bool is_code(Expr pointer) const;
 
     // transfers.cpp
     void copy(Expr to, Expr from, Expr bytes, uint64_t alignment = 0);
@@ -244,9 +253,11 @@ private:
 
     std::vector<const Symbol*> symbols_{nullptr};  ///< By object.
     std::map<const Symbol*, ObjectId> objects_;
-    ObjectId next_on_stack_ = first_stack_object, next_on_heap_ = first_heap_object;
+    ObjectId next_on_stack_ = first_stack_object;
     std::map<ir::BufferId, ObjectId> device_allocations_;
-    std::set<ir::BufferId> moved_;  ///< The buffers that stand for host memory.
+    std::set<ir::BufferId> moved_;   ///< The buffers that stand for host memory.
+    std::set<ObjectId> registered_;  ///< By `cudaHostRegister`.
+    int64_t handle_count_ = 0;
     bool is_before_main_ = false;
     /// By unit, once it has started: why its initialisers couldn't all be run.
     std::map<const kernels::HostUnit*, Rejection> start_failures_;
@@ -259,6 +270,7 @@ private:
     };
     std::map<ObjectId, FirstValue> first_values_;
     std::map<ObjectId, SourceRange> writes_;
+    Memory statics_as_set_up_;
 
     /// How host code has used a mutable global since it moved to the device.
     struct MovedGlobal {

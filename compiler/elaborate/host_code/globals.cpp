@@ -16,6 +16,12 @@ bool is_only_tested(const llvm::Value& value) {
     });
 }
 
+[[noreturn]] void reject_device_memory(const kernels::Symbol& symbol, SourceRange where) {
+    reject(where, fmt::format("'{}' is set up with device memory before the program starts, which a graph can't "
+                              "repeat; make it a variable of the graph",
+                              symbol.name));
+}
+
 void extend(std::optional<ir::Interval>& hull, ir::Interval more) {
     if (!more.empty()) hull = hull.value_or(more).hull(more);
 }
@@ -46,7 +52,12 @@ void Evaluator::start_program(kernels::HostUnit& unit) {
     if (!is_new) return;
     for (const auto& symbol : unit.ordered_initialisers()) {
         try {
-            object_at(space_.split(address_of(symbol()))->object);
+            const Symbol& early = symbol();
+            if (early.kind == Symbol::Kind::function) {
+                run_before_main(early, llvm::cast<llvm::Function>(unit.define(early).value), {});
+            } else {
+                object_at(space_.split(address_of(early))->object);
+            }
         } catch (const Rejection& rejection) {
             if (failure->second.diagnostics.empty()) failure->second = rejection;
         }
@@ -59,7 +70,6 @@ void Evaluator::load_global(ObjectId id) {
     if (!is_variable)
         reject(where(), fmt::format("'{}' is a function of the host's, which only the host can call", symbol.name));
     const kernels::Definition& definition = symbol.unit->define(symbol);
-    const ScopedValue is_early(is_before_main_, true);
     if (!definition.value) {
         reject(where(),
                fmt::format("a graph can't use '{:.100}', which has no definition that it can see{}", symbol.name,
@@ -71,38 +81,38 @@ void Evaluator::load_global(ObjectId id) {
         Object{Object::Kind::global, layout.getTypeAllocSize(variable.getValueType()), {&symbol, 0}});
     if (object->size > largest_object)
         reject(where(), fmt::format("'{}' is larger than the limit of 2 GiB", symbol.name));
-    const Builder::Checkpoint checkpoint = builder_.checkpoint();
+    const size_t undo_steps = builder_.checkpoint().undo_steps;
     object->contents.write(exprs_, 0, object->size, constant(*variable.getInitializer(), *symbol.unit, layout));
-    Memory made{{id, object}};
+    if (builder_.checkpoint().undo_steps != undo_steps) reject_device_memory(symbol, where());
     space_.initial[id] = object;
+    try {
+        run_before_main(symbol, definition.initialiser, {{id, std::move(object)}});
+    } catch (const Rejection&) {
+        space_.initial.erase(id);
+        throw;
+    }
+    if (variable.isConstant() || definition.is_const) space_.initial[id]->assigned.clear();
+}
 
-    if (definition.initialiser) {
-        // It ran before anything that the graph has done.
+void Evaluator::run_before_main(const Symbol& owner, const llvm::Function* code, Memory made) {
+    const Builder::Checkpoint checkpoint = builder_.checkpoint();
+    if (code) {
+        const ScopedValue is_early(is_before_main_, true);
         const ScopedValue at_start(memory, made);
-        try {
-            if (!call(*symbol.unit, *definition.initialiser, {}, {&symbol, 0})) throw Rejection{{stop_}};
-        } catch (const Rejection&) {
-            space_.initial.erase(id);
-            throw;
-        }
+        if (!call(*owner.unit, *code, {}, {&owner, 0})) throw Rejection{{stop_}};
         made = memory;
     }
     const auto has_home = [](const auto& entry) { return entry.second->home.has_value(); };
     if (builder_.checkpoint().nodes != checkpoint.nodes || std::ranges::any_of(made, has_home) ||
-        builder_.checkpoint().undo_steps != checkpoint.undo_steps) {
-        space_.initial.erase(id);
-        reject(where(), fmt::format("'{}' is set up with device memory before the program starts, which a graph can't "
-                                    "repeat; make it a variable of the graph",
-                                    symbol.name));
-    }
+        builder_.checkpoint().undo_steps != checkpoint.undo_steps)
+        reject_device_memory(owner, where());
     for (auto& [part, contents] : made) {
         Object& first = space_.change(made, part);
         if (!first.global) {
             first.kind = Object::Kind::global;
             first.region = 0;
-            first.global = &symbol;
-            if (symbol.declaration.file != 0 && !variable.isConstant() && !definition.is_const)
-                first.assigned.resize(first.size);
+            first.global = &owner;
+            if (owner.declaration.file != 0) first.assigned.resize(first.size);
         }
         space_.initial[part] = contents;
     }
@@ -111,7 +121,7 @@ void Evaluator::load_global(ObjectId id) {
 void Evaluator::move_planned_globals() {
     for (const Symbol* symbol : std::vector(plans_.globals_on_device)) {
         start_program(*symbol->unit);
-        object_at(space_.split(address_of(*symbol))->object);
+        if (symbol->kind != Symbol::Kind::function) object_at(space_.split(address_of(*symbol))->object);
     }
     for (const auto& [id, object] : Memory(space_.initial)) {
         if (object->global && plans_.on_device.contains(object->site)) on_device(space_.address_of(id));
@@ -120,7 +130,9 @@ void Evaluator::move_planned_globals() {
 
 void Evaluator::note_access(ObjectId id, uint64_t offset, uint64_t size, bool writes) {
     const Object& object = object_at(id);
-    if (object.assigned.empty() || is_before_main_) return;
+    if (!object.global || is_before_main_) return;
+    if (writes && object.global->linker_name.starts_with("_ZGV")) note_static_set_up(*object.global);
+    if (object.assigned.empty()) return;
     if (writes) {
         std::fill_n(space_.change(memory, id).assigned.begin() + offset, size, true);
         writes_[id] = where();
@@ -137,6 +149,29 @@ void Evaluator::note_access(ObjectId id, uint64_t offset, uint64_t size, bool wr
         first.is_only_tested &= frame_ && frame_->instruction && llvm::isa<llvm::LoadInst>(frame_->instruction) &&
                                 is_only_tested(*frame_->instruction);
     }
+}
+
+/// What a function's `static` is initialised with is its first value, and no assignment.
+void Evaluator::note_static_set_up(const Symbol& guard) {
+    const std::string name = "_Z" + guard.linker_name.substr(std::size("_ZGV") - 1);
+    const auto found = llvm::find_if(objects_, [&](const auto& entry) { return entry.first->linker_name == name; });
+    if (found == objects_.end() || found->first->declaration.file == 0 || !memory.contains(found->second)) return;
+    const ObjectId id = found->second;
+    Object& object = space_.change(memory, id);
+    const auto is_late = [&](const Piece& piece) { return !exprs_.as_constant(piece.value); };
+    const bool is_followed = !builder_.position.control && !object.home;
+    if (std::ranges::any_of(object.contents.read(exprs_, 0, object.size), is_late) ||
+        (!is_followed && !object.assigned.empty()))
+        warn_of_restart(found->first->declaration, *found->first);
+    if (!is_followed) return;
+    object.assigned.assign(object.assigned.size(), false);
+    first_values_.erase(id);
+    statics_as_set_up_[id] = memory[id];
+    builder_.on_roll_back([this, id] { statics_as_set_up_.erase(id); });
+}
+
+void Evaluator::warn_of_restart(SourceRange range, const Symbol& variable) {
+    warn(range, fmt::format("'{}' starts again at each launch, so each runs as the first call does", variable.name));
 }
 
 void Evaluator::note_move(ObjectId id, ir::BufferId home) {
@@ -172,7 +207,7 @@ void Evaluator::note_device_access(Expr pointer, Expr bytes, bool writes) {
 
 void Evaluator::check_globals() {
     std::set<ObjectId> changed, carried;
-    space_.for_each_difference({}, memory, [&](ObjectId id, Span span, Expr, Expr) {
+    space_.for_each_difference(statics_as_set_up_, memory, [&](ObjectId id, Span span, Expr, Expr) {
         if (space_.find(memory, id)->assigned.empty()) return;
         changed.insert(id);
         const auto first = first_values_.find(id);
@@ -197,8 +232,7 @@ void Evaluator::check_globals() {
         const bool is_on_device = space_.find(memory, id)->home.has_value();
         const SourceRange write = writes_.contains(id) ? writes_[id] : object->global->declaration;
         if (carried.contains(id) && is_local && first->second.is_only_tested) {
-            warn(first->second.read,
-                 fmt::format("'{}' starts again at each launch, so each runs as the first call does", name));
+            warn_of_restart(first->second.read, *object->global);
         } else if (carried.contains(id)) {
             rejection.diagnostics.push_back(
                 {write,
@@ -206,7 +240,8 @@ void Evaluator::check_globals() {
                              "value; {}",
                              name, is_local ? "make it a parameter" : "assign it at the start of the graph"),
                  {{first->second.read, "its first value is read here"}}});
-        } else if (!is_local || is_on_device) {
+        } else if ((!is_local || is_on_device) &&
+                   (changed.contains(id) || !object->global->unit->define(*object->global).is_const)) {
             if (first != first_values_.end() && !llvm::is_contained(read, name)) {
                 if (read.empty()) first_read = first->second.read;
                 read.push_back(name);

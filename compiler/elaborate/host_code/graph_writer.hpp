@@ -34,11 +34,16 @@ public:
 /// What is kept of host code from one attempt at the graph to the next.
 struct HostPlans {
     std::map<host::Site, LoopPlan> loops;
+    std::map<const LoopPlan*, uint32_t> unrolled_runs;
     std::map<host::Site, uint32_t> calls;
     std::set<host::Site> stop_unless;  ///< The branches whose second side has ended the program.
     /// The objects that must be on the device from the start, since they move there under device control flow.
     std::set<host::Site> on_device;
     std::vector<const kernels::Symbol*> globals_on_device;
+    /// A pointer to host memory has been stored on the device; and host code has followed one that it loaded there,
+    /// so what such pointers lead to moves too.
+    bool stores_host_pointers = false, follows_stored_pointers = false;
+    std::set<std::string> types_that_point_to_themselves;
     /// The text of those that run as host code, so that their temporary objects last to their ends.
     std::set<const void*> full_expressions;
     std::map<const Module*, bool> mentions_architecture;

@@ -86,10 +86,7 @@ Expr Evaluator::with_sign(Expr value, bool is_signed) {
 }
 
 Expr Evaluator::stable(Expr value) {
-    if (exprs_.known(value) != Known::device) return value;
-    ir::Assign assign;
-    value = space_.stabilise(value, assign);
-    if (!assign.stores.empty()) builder_.emit(std::move(assign), "assign");
+    if (exprs_.known(value) == Known::device) space_.stabilise({&value, 1});
     return value;
 }
 
@@ -144,8 +141,7 @@ Expr Evaluator::arithmetic(const llvm::BinaryOperator& instruction) {
     if (op == Op::math) return exprs_.math(*find_math("fmod"), {left, right});
 
     if (op == Op::subtract && !instruction.getType()->isFloatingPointTy()) {
-        left = space_.follow_move(memory, left);
-        right = space_.follow_move(memory, right);
+        std::tie(left, right) = space_.comparable(memory, left, right);
         const std::optional<ir::BufferOffset> a = exprs_.split(left), b = exprs_.split(right);
         if (a && b && a->buffer == b->buffer) return exprs_.binary(op, a->offset, b->offset);
     }

@@ -9,6 +9,8 @@ namespace {
 /// its bounds end it within this many trips.
 constexpr size_t computing_trips = 64;
 constexpr size_t guarded_trips = 1024;
+/// A loop that has been unrolled this often is expected to be again.
+constexpr uint32_t trusted_runs = 64;
 
 bool has_node(const ir::Body& body, llvm::function_ref<bool(const ir::Node&)> test) {
     bool is_found = false;
@@ -24,15 +26,24 @@ Evaluator::Exits Evaluator::run_loop(Block header) {
     LoopPlan& plan = plans_.loops[{header, frame_->path}];
     ChangingScalars changing;
     const Builder::Checkpoint checkpoint = builder_.checkpoint();
-    const Memory before = memory;
+    // A copy makes the first write to each object copy that too, which an inner loop can't afford. Without one, a
+    // change of plan starts the whole graph again.
+    uint32_t& runs = plans_.unrolled_runs[&plan];
+    const bool is_trusted = runs == trusted_runs;
+    const Memory before = is_trusted ? Memory() : memory;
     const size_t configurations = configurations_.size();
     const SourceRange range = where();
     while (true) {
         try {
             const bool unrolls = plan.mode == LoopPlan::Mode::try_unrolling || plan.mode == LoopPlan::Mode::must_unroll;
-            return unrolls ? unroll(header, plan) : roll(header, plan, changing);
+            if (!unrolls) return roll(header, plan, changing);
+            Exits exits = unroll(header, plan);
+            if (runs < trusted_runs) ++runs;
+            return exits;
         } catch (const Retry& retry) {
             if (retry.loop != &plan) throw;
+            runs = UINT32_MAX;
+            if (is_trusted) throw Retry{};
         } catch (LimitReached& limit) {
             if (plan.mode == LoopPlan::Mode::must_unroll && limit.diagnostic.notes.empty())
                 limit.diagnostic.notes.push_back(plan.reason);

@@ -56,9 +56,13 @@ std::optional<HostAddress> AddressSpace::split(Expr pointer) const {
     if (node.type != ScalarType::u64) return std::nullopt;
     if (node.op == Op::constant) {
         if ((node.immediate & tag_mask) != tag) return std::nullopt;
-        // Code steps a little before an array, as in `a - 1`, and then back.
-        const uint64_t rounded = (node.immediate & ~tag_mask) + (uint64_t{1} << 20);
+        // Code steps before an array, as in `a - first_index`, and then back.
+        const uint64_t rounded = (node.immediate & ~tag_mask) + (uint64_t{1} << 30);
         const auto object = static_cast<ObjectId>(rounded >> 32);
+        const ObjectId end = object >= first_heap_object    ? heap_end
+                             : object >= first_stack_object ? stack_end
+                                                            : symbol_count + 1;
+        if (object == 0 || object >= end) return std::nullopt;
         return HostAddress{object, exprs_.integer((node.immediate & ~tag_mask) - (uint64_t{object} << 32))};
     }
     if (node.op != Op::add) return std::nullopt;
@@ -103,10 +107,32 @@ Expr AddressSpace::follow_move(const Memory& memory, Expr pointer) const {
         return object && object->home ? exprs_.offset(*object->home, address->offset) : pointer;
     }
     const std::optional<std::array<Expr, 3>> choice =
-        exprs_[pointer].op == Op::select && points_into(memory, pointer) ? split_choice(pointer) : std::nullopt;
+        exprs_.has(pointer, Op::select) && points_into(memory, pointer) ? split_choice(pointer) : std::nullopt;
     if (!choice) return pointer;
-    const Expr if_true = follow_move(memory, (*choice)[1]);
-    return builder_.choose((*choice)[0], if_true, follow_move(memory, (*choice)[2]));
+    const auto [condition, a, b] = *choice;
+    const Expr if_true = follow_move(memory, a), if_false = follow_move(memory, b);
+    return if_true == a && if_false == b ? pointer : builder_.choose(condition, if_true, if_false);
+}
+
+std::optional<HostAddress> AddressSpace::split_choices(Expr pointer, int depth) const {
+    const std::optional<std::array<Expr, 3>> choice = depth > 0 ? split_choice(pointer) : std::nullopt;
+    if (!choice) return split(pointer);
+    const std::optional<HostAddress> yes = split_choices((*choice)[1], depth - 1);
+    const std::optional<HostAddress> no = yes ? split_choices((*choice)[2], depth - 1) : std::nullopt;
+    if (!no || no->object != yes->object) return std::nullopt;
+    return HostAddress{yes->object, exprs_.select((*choice)[0], yes->offset, no->offset)};
+}
+
+std::pair<Expr, Expr> AddressSpace::comparable(const Memory& memory, Expr left, Expr right) const {
+    constexpr int deepest_choice = 70;
+    left = follow_move(memory, left);
+    right = follow_move(memory, right);
+    if (!points_into(memory, left) || !points_into(memory, right)) return {left, right};
+    const std::optional<HostAddress> a = split_choices(left, deepest_choice), b = split_choices(right, deepest_choice);
+    if (!a || !b || a->object != b->object) return {left, right};
+    // They are compared without a sign.
+    const Expr start = exprs_.integer(int64_t{1} << 32, ScalarType::u64);
+    return {exprs_.offset(start, a->offset), exprs_.offset(start, b->offset)};
 }
 
 const Object* AddressSpace::find(const Memory& memory, ObjectId object) const {
@@ -155,18 +181,22 @@ void AddressSpace::for_each_difference(const Memory& before, const Memory& after
     }
 }
 
-Expr AddressSpace::unknown(const std::string& what) {
+Expr AddressSpace::unknown(const std::string& what, LoopPlan* unrollable) {
     // No host value is otherwise a conditional node's handle, and each is new so that differences don't cancel.
-    unknowns_.push_back(what);
+    unknowns_.emplace_back(what, unrollable);
     return exprs_.condition(unknowns_.size() - 1);
 }
 
 const std::string& AddressSpace::describe_unknown(Expr value) const {
-    return unknowns_[exprs_[exprs_.find(value, Op::condition).front()].index];
+    return unknowns_[exprs_[exprs_.find(value, Op::condition).front()].index].first;
 }
 
 void AddressSpace::check_known(Expr value) const {
     if (!is_unknown(value)) return;
+    for (const Expr part : exprs_.find(value, Op::condition)) {
+        const auto& [what, unrollable] = unknowns_[exprs_[part].index];
+        Builder::try_unrolling(unrollable, {builder_.origin.range, "a loop is unrolled because this uses " + what});
+    }
     reject(builder_.origin.range, fmt::format("this depends on {}, which a graph can't read; compute it outside, and "
                                               "pass it as a parameter",
                                               describe_unknown(value)));
@@ -176,7 +206,19 @@ Expr AddressSpace::stabilise(Expr value, ir::Assign& assign) const {
     if (builder_.is_stable(value) || is_unknown(value)) return value;
     if (const std::optional<HostAddress> address = split(value))
         return exprs_.offset(address_of(address->object), builder_.stabilise(address->offset, assign));
-    return is_host_pointer(value) ? value : builder_.stabilise(value, assign);
+    if (!is_host_pointer(value)) return builder_.stabilise(value, assign);
+    const auto is_of_slot = [&](Expr load) { return builder_.is_slot(exprs_[load].operands[0]); };
+    if (std::ranges::all_of(exprs_.find(value, Op::load), is_of_slot)) return value;
+    const std::optional<std::array<Expr, 3>> choice = split_choice(value);
+    if (!choice) return builder_.stabilise(value, assign);
+    const Expr condition = builder_.stabilise((*choice)[0], assign), if_true = stabilise((*choice)[1], assign);
+    return exprs_.select(condition, if_true, stabilise((*choice)[2], assign));
+}
+
+void AddressSpace::stabilise(std::span<Expr> values) const {
+    ir::Assign assign;
+    for (Expr& value : values) value = stabilise(value, assign);
+    if (!assign.stores.empty()) builder_.emit(std::move(assign), "assign");
 }
 
 Memory AddressSpace::merge(Expr condition, const Memory& if_true, const Memory& if_false) const {

@@ -54,6 +54,7 @@ public:
     std::vector<Memory> states{1};
 
     ObjectId symbol_count = 0;  ///< They have the first numbers, and are loaded when first used.
+    ObjectId stack_end = first_stack_object, heap_end = first_heap_object;  ///< No object has had a later number.
 
     Expr address_of(ObjectId object) const;
     /// Empty unless the pointer is certainly into one host object.
@@ -64,6 +65,8 @@ public:
     bool points_into(const Memory& memory, Expr value) const;
     /// A pointer to an object that has moved becomes one to its home, so that it has only one address.
     Expr follow_move(const Memory& memory, Expr pointer) const;
+    /// Two pointers in a form to compare or subtract. If they are into one host object, that has no address in it.
+    std::pair<Expr, Expr> comparable(const Memory& memory, Expr left, Expr right) const;
     const Object* find(const Memory& memory, ObjectId object) const;
     Object& change(Memory& memory, ObjectId object) const;
     void erase_where(Memory& memory, ObjectId object, Expr condition) const;
@@ -72,13 +75,15 @@ public:
                              const std::function<void(ObjectId, Span, Expr, Expr)>& visit) const;
 
     /// A value that a graph can't know, such as the time. It may be computed with, but only printed.
-    Expr unknown(const std::string& what);
+    /// `unrollable` is a loop that hides it, if there is one.
+    Expr unknown(const std::string& what, LoopPlan* unrollable = nullptr);
     bool is_unknown(Expr value) const { return exprs_.has(value, Op::condition); }
     void check_known(Expr value) const;
     const std::string& describe_unknown(Expr value) const;
 
     /// Like the builder's, but it keeps host pointers and unknown values off the device.
     Expr stabilise(Expr value, ir::Assign& assign) const;
+    void stabilise(std::span<Expr> values) const;
     Memory merge(Expr condition, const Memory& if_true, const Memory& if_false) const;
 
     /// The same for states, by their cells.
@@ -87,12 +92,14 @@ public:
 
 private:
     bool is_host_pointer(Expr value) const;
+    /// As `split`, through choices too.
+    std::optional<HostAddress> split_choices(Expr pointer, int depth) const;
     Expr existence(const Object* object) const;
     void set_existence(Memory& memory, ObjectId object, Expr condition) const;
 
     Builder& builder_;
     ir::ExprPool& exprs_;
-    std::vector<std::string> unknowns_;
+    std::vector<std::pair<std::string, LoopPlan*>> unknowns_;
 };
 
 }  // namespace cgc::elaborate::host

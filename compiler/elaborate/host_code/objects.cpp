@@ -10,9 +10,9 @@ namespace {
 /// As `cudaMalloc` promises.
 constexpr uint32_t allocation_alignment = 256;
 
-/// The buffers that a pointer may be the start of, as one that a device loop has swapped. None if it may be any other.
-std::set<ir::BufferId> buffers_behind(Builder& builder, Expr pointer) {
-    std::set<ir::BufferId> buffers;
+/// The values that a pointer may be, through choices and slots, or `with_offsets` be made from.
+std::vector<Expr> origins_of(Builder& builder, Expr pointer, bool with_offsets) {
+    std::vector<Expr> origins;
     std::set<Expr> seen;
     for (std::vector<Expr> pending{pointer}; !pending.empty();) {
         const Expr next = pending.back();
@@ -20,15 +20,30 @@ std::set<ir::BufferId> buffers_behind(Builder& builder, Expr pointer) {
         const ir::ExprNode node = builder.exprs[next];
         // A slot's sources include the conditions that choose its value.
         if (node.type == ScalarType::boolean || !seen.insert(next).second) continue;
-        if (node.op == Op::address) {
-            buffers.insert(node.index);
-        } else if (node.op == Op::select) {
+        if (node.op == Op::select) {
             pending.insert(pending.end(), {node.operands[1], node.operands[2]});
+        } else if (with_offsets && (node.op == Op::add || node.op == Op::convert)) {
+            pending.push_back(node.operands[0]);
         } else if (node.op == Op::load && builder.is_slot(node.operands[0])) {
             llvm::append_range(pending, builder.provenance(node.operands[0]).sources);
         } else {
-            return {};
+            origins.push_back(next);
         }
+    }
+    return origins;
+}
+
+bool may_be_loaded(Builder& builder, Expr pointer) {
+    return std::ranges::any_of(origins_of(builder, pointer, true),
+                               [&](Expr origin) { return builder.exprs.known(origin) == Known::device; });
+}
+
+/// The buffers that a pointer may be the start of, as one that a device loop has swapped. None if it may be any other.
+std::set<ir::BufferId> buffers_behind(Builder& builder, Expr pointer) {
+    std::set<ir::BufferId> buffers;
+    for (const Expr origin : origins_of(builder, pointer, false)) {
+        if (builder.exprs[origin].op != Op::address) return {};
+        buffers.insert(builder.exprs[origin].index);
     }
     return buffers;
 }
@@ -66,9 +81,10 @@ Expr Evaluator::allocate_on_device(Expr bytes, const kernels::ArrayHint& hint, b
 }
 
 Expr Evaluator::allocate(Object::Kind kind, Expr bytes, Site site) {
-    if (next_on_stack_ == first_heap_object || next_on_heap_ == last_object)
+    if (next_on_stack_ == first_heap_object || space_.heap_end == last_object)
         throw LimitReached{{where(), "the host code makes more objects than the limit of 15 million"}};
-    const ObjectId id = kind == Object::Kind::stack ? next_on_stack_++ : next_on_heap_++;
+    const ObjectId id = kind == Object::Kind::stack ? next_on_stack_++ : space_.heap_end++;
+    space_.stack_end = std::max(space_.stack_end, next_on_stack_);
     const std::optional<int64_t> size = exprs_.as_integer(bytes);
     auto object = std::make_shared<Object>(
         Object{kind, static_cast<uint64_t>(size.value_or(0)), site, builder_.position.region->id});
@@ -126,7 +142,13 @@ const Object& Evaluator::object_at(ObjectId id) {
 }
 
 Expr Evaluator::on_device(Expr pointer) {
-    if (!space_.points_into(memory, pointer)) return pointer;
+    if (!space_.points_into(memory, pointer)) {
+        if (plans_.stores_host_pointers && !plans_.follows_stored_pointers && may_be_loaded(builder_, pointer)) {
+            plans_.follows_stored_pointers = true;
+            throw Retry{};
+        }
+        return pointer;
+    }
     if (const std::optional<std::array<Expr, 3>> choice = space_.split_choice(pointer)) {
         const Expr if_true = on_device((*choice)[1]);
         return stable(builder_.choose((*choice)[0], if_true, on_device((*choice)[2])));

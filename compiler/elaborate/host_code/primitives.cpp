@@ -30,7 +30,11 @@ std::optional<Bytes> Evaluator::primitive(std::string_view name, const llvm::Cal
     if (name == "cgc_on_device") return one(on_device(given[0]));
     if (name == "cgc_is_on_host") return one(exprs_.integer(is_on_host(given[0])));
     if (name == "cgc_when_known") return one(exprs_.integer(static_cast<int>(exprs_.known(given[0]))));
-    if (name == "cgc_parse_double") return one(parse_number(given));
+    if (name == "cgc_parse_double") return one(parse_number(given, ScalarType::f64));
+    if (name == "cgc_parse_float") return one(parse_number(given, ScalarType::f32));
+    if (name == "cgc_new_handle") return one(exprs_.integer(16 * ++handle_count_, ScalarType::u64));
+    if (name == "cgc_format_list") return one(print_to_text(given[0], given[1], read_list(given[2], given[3])));
+    if (name == "cgc_fitted") return one(fitted(given[0], given[1], given[2]));
     if (name == "cgc_pop") {
         const Expr value = configurations_.back();
         configurations_.pop_back();
@@ -53,6 +57,10 @@ std::optional<Bytes> Evaluator::primitive(std::string_view name, const llvm::Cal
     } else if (name == "cgc_end_of_call") {
         report_checks();
         end_of_call_ = {builder_.node_count(), memory};
+    } else if (name == "cgc_pin") {
+        for (const Expr constant : exprs_.find(given[0], Op::constant)) {
+            if (const std::optional<HostAddress> address = space_.split(constant)) registered_.insert(address->object);
+        }
     } else if (name == "cgc_free") {
         release(given[0]);
     } else if (name == "cgc_copy") {
@@ -66,10 +74,11 @@ std::optional<Bytes> Evaluator::primitive(std::string_view name, const llvm::Cal
     } else if (name == "cgc_fill_rows") {
         transfer_rows({given[0], given[1]}, std::nullopt, given[2], given[3], given[4]);
     } else if (name == "cgc_print_list") {
-        print_list(given[0], given[1]);
+        print(read_list(given[0], given[1]));
     } else if (name == "cgc_check_stream") {
         check_stream(given[0]);
     } else if (name == "cgc_demand") {
+        space_.check_known(given[0]);
         builder_.need(given[0], Known::launch, where(), "what this call is given");
         builder_.require(given[0], where(), [&] { return text(1); });
     } else if (name == "cgc_call_library") {
@@ -89,11 +98,21 @@ std::optional<Bytes> Evaluator::primitive(std::string_view name, const llvm::Cal
     return Bytes();
 }
 
-/// As `strtod`.
-Expr Evaluator::parse_number(const std::vector<Expr>& arguments) {
+Expr Evaluator::fitted(Expr value, Expr least, Expr most) {
+    const Expr number = with_sign(value, true);
+    const Expr fits =
+        exprs_.logical_and(exprs_.binary(Op::less_equal, least, number), exprs_.binary(Op::less_equal, number, most));
+    if (!space_.is_unknown(value))
+        builder_.require(fits, where(), [] { return "an argument here doesn't fit in its parameter's type"; });
+    return value;
+}
+
+/// As `strtod` or `strtof`.
+Expr Evaluator::parse_number(const std::vector<Expr>& arguments, ScalarType type) {
     const std::string text = read_text(arguments[0]);
     char* end = nullptr;
-    const Expr number = exprs_.constant(format::Scalar::from_double(ScalarType::f64, std::strtod(text.c_str(), &end)));
+    const Expr number = exprs_.constant(format::Scalar::from_double(
+        type, type == ScalarType::f32 ? std::strtof(text.c_str(), &end) : std::strtod(text.c_str(), &end)));
     if (exprs_.as_integer(arguments[1]) != 0)
         store(arguments[1], 8, {{0, exprs_.offset(arguments[0], exprs_.integer(end - text.c_str()))}}, 8);
     return number;
@@ -146,6 +165,11 @@ const kernels::Kernel& Evaluator::kernel_for(const Symbol& symbol) {
 
 void Evaluator::launch(const std::vector<Expr>& arguments) {
     for (const Expr argument : arguments) space_.check_known(argument);
+    if (const std::optional<std::array<Expr, 3>> choice = space_.split_choice(arguments[0])) {
+        std::vector<Expr> chosen = arguments;
+        on_either_side(*choice, 0, [&](Expr kernel) { return chosen[0] = kernel, launch(chosen), Bytes(); });
+        return;
+    }
     builder_.need(arguments[0], Known::compile_time, where(), "the kernel to launch");
     const kernels::Kernel& kernel = kernel_for(function_at(arguments[0]));
     const auto count = [&](size_t index) {

@@ -1,6 +1,7 @@
 // What host code prints is printed by a kernel, in its turn.
-#include <fmt/args.h>
-#include <fmt/printf.h>
+#include <fmt/format.h>
+
+#include <cstdio>
 
 #include "compiler/elaborate/host_code/evaluator.hpp"
 #include "compiler/elaborate/program.hpp"
@@ -10,6 +11,7 @@ namespace {
 
 /// The device's `printf` takes no more.
 constexpr size_t most_arguments = 32;
+constexpr std::string_view modifiers = "-+ #0123456789.*hlzjt";
 /// As the models have them.
 constexpr int64_t standard_output = 1, standard_error = 2;
 
@@ -20,6 +22,53 @@ std::string as_literal(std::string_view text) {
         literal += is_plain ? std::string(1, letter) : fmt::format("\\{:03o}", letter);
     }
     return literal + '"';
+}
+
+using Item = std::variant<Expr, std::string>;
+
+/// As `sprintf`, for a format that has been checked. A value that isn't constant is taken to be a long one.
+std::string formatted(const ir::ExprPool& exprs, std::string_view format, std::span<const Item> items) {
+    auto next = items.begin();
+    const auto take = [&](ScalarType type) {
+        const format::Scalar long_one = format::Scalar::from_double(type, type == ScalarType::i32 ? INT32_MIN : -9e18);
+        return exprs.as_constant(std::get<Expr>(*next++)).value_or(long_one);
+    };
+    std::string text;
+    for (size_t at = 0; at < format.size(); ++at) {
+        const size_t end = format[at] == '%' ? format.find_first_not_of(modifiers, at + 1) : at;
+        if (end == at || format[end] == '%') {
+            text += format[at = end];
+            continue;
+        }
+        std::string conversion;
+        for (; at < end; ++at) {
+            if (format[at] != '*') {
+                conversion += format[at];
+            } else if (const int64_t width = exprs.as_integer(std::get<Expr>(*next++)).value_or(0);
+                       width < 0 && conversion.ends_with('.')) {
+                conversion.pop_back();
+            } else {
+                conversion += std::to_string(width);
+            }
+        }
+        const bool is_long = std::erase(conversion, 'l') > 0 || format[end] == 'p';
+        const auto append = [&](std::string_view size, auto value) {
+            const std::string whole = fmt::format("{}{}{}", conversion, size, format[end] == 'p' ? 'x' : format[end]);
+            const size_t start = text.size(), length = std::max(0, std::snprintf(nullptr, 0, whole.c_str(), value));
+            text.resize(start + length);
+            std::snprintf(text.data() + start, length + 1, whole.c_str(), value);
+        };
+        if (format[end] == 's') {
+            append("", std::get<std::string>(*next++).c_str());
+        } else if (std::string_view("eEfFgGaA").find(format[end]) != std::string_view::npos) {
+            append("", take(ScalarType::f64).as_double());
+        } else if (is_long && format[end] != 'c') {
+            append("l", take(ScalarType::i64).as_integer());
+        } else {
+            append("", static_cast<int>(take(ScalarType::i32).as_integer()));
+        }
+    }
+    return text;
 }
 
 }  // namespace
@@ -63,7 +112,7 @@ Evaluator::Printout Evaluator::read_format(const std::vector<Expr>& arguments) {
     };
     for (size_t start = 0, end = 0; result.unknown.empty() && (start = format.find('%', end)) != std::string::npos;
          ++end) {
-        end = format.find_first_not_of("-+ #0123456789.*hlzjt", start + 1);
+        end = format.find_first_not_of(modifiers, start + 1);
         if (end == std::string::npos ||
             std::string_view("%csdiuoxXeEfFgGaAp").find(format[end]) == std::string_view::npos)
             reject(where(), fmt::format("the device can't print with '{}'", format.substr(start, end - start + 1)));
@@ -129,31 +178,20 @@ Expr Evaluator::print_to_text(Expr to, Expr room, const std::vector<Expr>& argum
     };
     builder_.need(room, Known::compile_time, where(), "the room for the text");
     const uint64_t most = exprs_.as_constant(room)->bits;
+    constexpr size_t usual_length = 64;
+    const std::string text =
+        printout.unknown.empty() ? formatted(exprs_, printout.format, printout.items) : std::string(usual_length, ' ');
     // Such a text is often only a label for a profiler.
     if (!printout.unknown.empty() || std::ranges::any_of(printout.items, is_late) ||
         printout.format.find("%p") != std::string::npos) {
         const Expr unknown = space_.unknown(
             printout.unknown.empty() ? "a text made of values that aren't known at compile time" : printout.unknown);
-        if (most > 0) store(to, 1, {{0, exprs_.convert(unknown, ScalarType::u8)}}, 1);
+        const std::optional<HostAddress> address = space_.split(to);
+        const auto left = static_cast<uint64_t>(
+            address ? std::max<ir::Wide>(object_at(address->object).size - exprs_.range(address->offset).high, 1) : 1);
+        for (uint64_t at = 0; at < std::min({most, left, text.size() + 1}); ++at)
+            store(exprs_.offset(to, exprs_.integer(at)), 1, {{0, exprs_.convert(unknown, ScalarType::u8)}}, 1);
         return exprs_.convert(unknown, ScalarType::i32);
-    }
-    fmt::dynamic_format_arg_store<fmt::printf_context> values;
-    for (const std::variant<Expr, std::string>& item : printout.items) {
-        const Expr* value = std::get_if<Expr>(&item);
-        if (!value)
-            values.push_back(std::get<std::string>(item));
-        else if (format::is_floating(exprs_.type(*value)))
-            values.push_back(exprs_.as_constant(*value)->as_double());
-        else if (size_of(exprs_.type(*value)) == 8)
-            values.push_back(*exprs_.as_integer(*value));
-        else
-            values.push_back(static_cast<int>(*exprs_.as_integer(*value)));
-    }
-    std::string text;
-    try {
-        text = fmt::vsprintf(printout.format, fmt::printf_args(values));
-    } catch (const fmt::format_error&) {
-        reject(where(), "this format doesn't suit its arguments");
     }
     Bytes letters;
     for (const char letter : std::string_view(text).substr(0, most - 1))
@@ -162,7 +200,7 @@ Expr Evaluator::print_to_text(Expr to, Expr room, const std::vector<Expr>& argum
     return exprs_.integer(std::ssize(text), ScalarType::i32);
 }
 
-void Evaluator::print_list(Expr format, Expr list) {
+std::vector<Expr> Evaluator::read_list(Expr format, Expr list) {
     const Expr next = load(exprs_.offset(list, exprs_.integer(8)), type_of(ScalarType::u64)).expr();
     builder_.need(next, Known::compile_time, where(), "which arguments are left");
     const HostAddress area = *space_.split(next);
@@ -171,7 +209,7 @@ void Evaluator::print_list(Expr format, Expr list) {
         const Bytes bytes = object_at(area.object).contents.read(exprs_, at, 8);
         arguments.push_back(bytes.size() == 1 ? bytes[0].value : as_scalar(exprs_, bytes, ScalarType::u64));
     }
-    print(std::move(arguments));
+    return arguments;
 }
 
 Expr Evaluator::failed_check(const Memory& state) {

@@ -2,7 +2,7 @@
 
 #include <llvm/ADT/PostOrderIterator.h>
 #include <llvm/Analysis/CFG.h>
-#include <llvm/IR/Instructions.h>
+#include <llvm/IR/IntrinsicInst.h>
 
 namespace cgc::elaborate::host {
 
@@ -21,6 +21,7 @@ Structure::Structure(const llvm::Function& function) : tree_(const_cast<llvm::Fu
         deferred_.insert(block);
     }
     for (const llvm::BasicBlock& block : function) {
+        for (const llvm::Instruction& step : block) reads_variable_arguments_ |= llvm::isa<llvm::VAStartInst>(step);
         if (llvm::isa<llvm::ReturnInst>(block.getTerminator()))
             returning_.insert_range(llvm::inverse_depth_first(&block));
     }

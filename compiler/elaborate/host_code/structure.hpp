@@ -16,6 +16,7 @@ public:
 
     /// Whether a `goto` enters a loop in the middle.
     bool is_irreducible() const { return is_irreducible_; }
+    bool reads_variable_arguments() const { return reads_variable_arguments_; }
     bool starts_loop(Block block) const { return loops_.isLoopHeader(block); }
     /// Whether a jump to `to` waits for a later turn, as a follower or as a loop's next trip.
     bool is_deferred(Block from, Block to) const;
@@ -31,7 +32,7 @@ private:
 
     llvm::DominatorTree tree_;
     llvm::LoopInfo loops_;
-    bool is_irreducible_ = false;
+    bool is_irreducible_ = false, reads_variable_arguments_ = false;
     Lists followers_, loop_followers_;
     llvm::DenseSet<Block> deferred_, returning_;
 };

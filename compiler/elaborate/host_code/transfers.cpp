@@ -41,7 +41,7 @@ ScalarType Evaluator::word_for(std::initializer_list<Expr> pointers, std::initia
         const std::optional<ir::BufferOffset> place = exprs_.split(pointer);
         if (place)
             size = std::min({size, builder_.buffer_of(pointer)->alignment, exprs_.known_multiple(place->offset)});
-        if (!place && !written) size = 1;
+        if (!place && alignment == 0) size = std::min(size, hint().alignment);
     }
     return static_cast<int>(size) == size_of(word) ? word : unsigned_word(size);
 }

@@ -11,6 +11,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Support/Path.h>
 
+#include "compiler/kernels/host_code/entries.hpp"
 #include "compiler/kernels/host_code/faults.hpp"
 #include "compiler/kernels/host_code/initialisers.hpp"
 #include "compiler/kernels/host_code/normalise.hpp"
@@ -212,6 +213,15 @@ struct HostUnit::State {
         return model ? generate(variants_of(model).front()) : nullptr;
     }
 
+    /// For a declaration of the user's. The models' helpers have names that anyone may use.
+    bool is_librarys_too(const KnownSymbol& symbol) const {
+        const llvm::StringRef name = symbol.linker_name;
+        return name.starts_with("_") || name.starts_with("cu") || name.starts_with("nvtx") || name == "omp_get_wtime" ||
+               llvm::any_of(
+                   symbol.variant.getDecl() ? symbol.variant.getDecl()->redecls() : clang::Decl::redecl_range({}, {}),
+                   [&](const clang::Decl* form) { return session.is_library(form->getLocation()); });
+    }
+
     llvm::GlobalValue* generate_vtable(llvm::StringRef name) {
         return generate([&](clang::CodeGenerator& generator) {
                    for (clang::CXXRecordDecl* record : dynamic_classes) {
@@ -231,7 +241,7 @@ struct HostUnit::State {
             if (clang::Decl* definition = definition_of(symbol))
                 value = generate(symbol.variant.getWithDecl(definition));
         }
-        if (!value && is_users) value = generate_model(symbol.linker_name);
+        if (!value && is_users && is_librarys_too(symbol)) value = generate_model(symbol.linker_name);
         if (!value && symbol.linker_name.starts_with("_ZTV")) value = generate_vtable(symbol.linker_name);
         if (!value || value->isDeclaration()) return result;
         result.value = value;
@@ -306,20 +316,8 @@ const HostEntry& HostUnit::compile(const std::vector<std::string>& parameters, c
     auto& function = *llvm::cast<clang::FunctionDecl>(*found);
     state_->faults.check(function, body.text);
 
-    // What a macro declares ends with the statement. That must not quietly uncover another meaning of the name.
-    for (const clang::Stmt* block : function.getBody()->children()) {
-        for (const clang::Stmt* statement : block->children()) {
-            const auto* declared =
-                llvm::isa<clang::CompoundStmt>(block) ? dyn_cast<clang::DeclStmt>(statement) : nullptr;
-            const auto* variable = declared ? dyn_cast<clang::VarDecl>(*declared->decl_begin()) : nullptr;
-            if (variable && state_->session.context()
-                                .getTranslationUnitDecl()
-                                ->lookup(variable->getDeclName())
-                                .find_first<clang::VarDecl>())
-                reject(body.range, fmt::format("a macro can't declare a graph's variable, as this one does '{}'",
-                                               variable->getNameAsString()));
-        }
-    }
+    check_declarations(function, body.range);
+    check_narrowing(function);
     HostEntry entry;
     const clang::ASTContext& context = state_->session.context();
     ExpressionWalker([&](const clang::Expr& expression) {
@@ -347,12 +345,16 @@ const Definition& HostUnit::define(const Symbol& symbol) {
     return *known.definition;
 }
 
+const llvm::Function& HostUnit::model(const std::string& name) {
+    return *llvm::cast<llvm::Function>(define(symbol(*state_->generate_model(name))).value);
+}
+
 std::vector<std::function<const Symbol&()>> HostUnit::ordered_initialisers() {
     std::vector<std::function<const Symbol&()>> result;
-    for (clang::VarDecl* variable : state_->initialisers.ordered()) {
-        result.emplace_back([this, variable]() -> const Symbol& {
-            state_->faults.check(*variable);
-            return symbol(*state_->generate(GlobalDecl(variable)));
+    for (clang::Decl* declaration : state_->initialisers.ordered()) {
+        result.emplace_back([this, declaration]() -> const Symbol& {
+            state_->faults.check(*declaration);
+            return symbol(*state_->generate(variants_of(declaration).front()));
         });
     }
     return result;
@@ -400,8 +402,13 @@ const ArrayHint& HostUnit::hint(const llvm::Instruction& call) {
         const clang::SourceManager& files = context.getSourceManager();
         const clang::PresumedLoc at = files.getPresumedLoc(files.getFileLoc(written->getExprLoc()));
         if (at.getLine() != place->getLine() || at.getColumn() != place->getColumn()) return;
-        for (const clang::Expr* argument : llvm::ArrayRef(written->getArgs(), written->getNumArgs()).take_front(2)) {
-            if (!hint.word && argument->getType()->isPointerType()) hint = hint_from(*argument, context);
+        uint32_t alignment = UINT32_MAX;
+        for (const clang::Expr* argument : llvm::ArrayRef(written->getArgs(), written->getNumArgs()).take_front(3)) {
+            if (!argument->getType()->isPointerType()) continue;
+            const ArrayHint own = hint_from(*argument, context);
+            alignment = std::min<uint32_t>(alignment, own.word ? size_of(*own.word) : 1);
+            if (!hint.word && (own.word || hint.name.empty())) hint = own;
+            hint.alignment = alignment;
         }
     }).TraverseStmt(function->getBody());
     return hint;

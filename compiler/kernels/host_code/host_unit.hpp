@@ -54,6 +54,7 @@ struct KernelSpelling {
 struct ArrayHint {
     std::string name;
     std::optional<format::ScalarType> word;  ///< The elements' type, or else an integer as wide as their alignment.
+    uint32_t alignment = 1;                  ///< That the types of all its pointers vouch for.
 };
 
 class HostUnit {
@@ -73,7 +74,9 @@ public:
     /// Throws Rejection if the code has errors. A function of CUDA's or of the C library gives its model: see
     /// models/.
     const Definition& define(const Symbol& symbol);
-    /// The globals whose initialisers use other mutable globals, in order. Asking for one may throw Rejection.
+    const llvm::Function& model(const std::string& name);
+    /// The globals whose initialisers may use other mutable memory, and the constructor functions, in order. Asking for
+    /// one may throw Rejection.
     std::vector<std::function<const Symbol&()>> ordered_initialisers();
     bool is_used_by_initialisers(const Symbol& variable);
     KernelSpelling spell(const Symbol& kernel);

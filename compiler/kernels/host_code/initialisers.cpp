@@ -1,5 +1,6 @@
 #include "compiler/kernels/host_code/initialisers.hpp"
 
+#include <clang/AST/Attr.h>
 #include <clang/AST/DynamicRecursiveASTVisitor.h>
 #include <clang/AST/ExprCXX.h>
 
@@ -17,18 +18,31 @@ public:
 
     bool VisitDeclRefExpr(clang::DeclRefExpr* use) override { return follow(use->getDecl()); }
     bool VisitMemberExpr(clang::MemberExpr* use) override { return follow(use->getMemberDecl()); }
-    bool VisitCXXConstructExpr(clang::CXXConstructExpr* use) override { return follow(use->getConstructor()); }
+    bool VisitCXXNewExpr(clang::CXXNewExpr* use) override { return follow(use->getOperatorNew()); }
+    bool VisitCXXConstructExpr(clang::CXXConstructExpr* use) override {
+        // Nothing need name these.
+        for (clang::CXXMethodDecl* method : use->getConstructor()->getParent()->methods()) {
+            if (method->isVirtual() || llvm::isa<clang::CXXDestructorDecl>(method)) follow(method);
+        }
+        return follow(use->getConstructor());
+    }
 
 private:
     bool follow(clang::ValueDecl* declaration) {
-        if (!seen_.insert(declaration).second) return true;
+        if (!declaration || !seen_.insert(declaration).second) return true;
         if (auto* function = llvm::dyn_cast<clang::FunctionDecl>(declaration))
             return TraverseDecl(function->getDefinition());
-        const auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
-        if (variable && variable->hasGlobalStorage() && !variable->getType().isConstant(session_.context()) &&
-            !is_device_variable(*variable) && !session_.is_library(variable->getLocation()))
-            found.insert(variable->getCanonicalDecl());
-        return true;
+        auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
+        if (!variable || !variable->hasGlobalStorage() || is_device_variable(*variable) ||
+            session_.is_library(variable->getLocation()))
+            return true;
+        const clang::QualType type = session_.context().getBaseElementType(variable->getType());
+        if (type.isConstant(session_.context()) && (type->isArithmeticType() || type->isEnumeralType())) return true;
+        // A constant may lead to memory that isn't.
+        found.insert(variable->getCanonicalDecl());
+        return !type.isConstQualified() && !type->isReferenceType()
+                   ? true
+                   : TraverseStmt(const_cast<clang::Expr*>(variable->getAnyInitializer()));
     }
 
     const Session& session_;
@@ -45,20 +59,23 @@ void Initialisers::add(const std::vector<clang::Decl*>& declarations, const Sess
             const auto members = llvm::cast<clang::DeclContext>(declaration)->decls();
             add({members.begin(), members.end()}, session);
         }
+        if (declaration->hasAttr<clang::ConstructorAttr>() &&
+            declaration->getAsFunction()->doesThisDeclarationHaveABody())
+            unexamined_.push_back(declaration);
         auto* variable = llvm::dyn_cast<clang::VarDecl>(declaration);
         if (variable && variable->hasInit() && !is_device_variable(*variable) && !variable->hasConstantInitialization())
             unexamined_.push_back(variable);
     }
 }
 
-const std::vector<clang::VarDecl*>& Initialisers::ordered() {
+const std::vector<clang::Decl*>& Initialisers::ordered() {
     // Only now do the functions that they call all have bodies.
-    for (clang::VarDecl* variable : std::exchange(unexamined_, {})) {
+    for (clang::Decl* declaration : std::exchange(unexamined_, {})) {
         GlobalFinder finder(*session_);
-        finder.TraverseStmt(variable->getInit());
-        finder.found.erase(variable->getCanonicalDecl());
-        if (finder.found.empty()) continue;
-        ordered_.push_back(variable);
+        finder.TraverseDecl(declaration);
+        finder.found.erase(declaration->getCanonicalDecl());
+        if (finder.found.empty() || llvm::is_contained(ordered_, declaration)) continue;
+        ordered_.push_back(declaration);
         used_.merge(finder.found);
     }
     return ordered_;

@@ -1,6 +1,7 @@
 #include "compiler/kernels/host_code/spelling.hpp"
 
 #include <clang/AST/DynamicRecursiveASTVisitor.h>
+#include <clang/AST/TypeLoc.h>
 #include <clang/Lex/Lexer.h>
 #include <clang/Lex/Preprocessor.h>
 #include <clang/Sema/Sema.h>
@@ -13,16 +14,27 @@ namespace {
 
 using llvm::dyn_cast;
 
-/// Finds the lambdas that a type is made of.
+/// Finds the lambdas that a type is made of, and any other part that device code has no name for.
 class LambdaFinder : public clang::DynamicRecursiveASTVisitor {
 public:
     llvm::SmallVector<clang::CXXRecordDecl*> found;
+    const clang::NamedDecl* unspellable = nullptr;
 
+    bool VisitEnumType(clang::EnumType* type) override {
+        const clang::EnumDecl* enumeration = type->getDecl();
+        if (!enumeration->hasNameForLinkage() || enumeration->getParentFunctionOrMethod()) unspellable = enumeration;
+        return true;
+    }
     bool VisitRecordType(clang::RecordType* type) override {
         clang::CXXRecordDecl* record = type->getAsCXXRecordDecl();
-        if (record->isLambda()) found.push_back(record);
-        if (auto* instance = dyn_cast<clang::ClassTemplateSpecializationDecl>(record))
+        if (record->isLambda())
+            found.push_back(record);
+        else if (!record->hasNameForLinkage() || record->getParentFunctionOrMethod())
+            unspellable = record;
+        if (auto* instance = dyn_cast<clang::ClassTemplateSpecializationDecl>(record)) {
+            if (llvm::any_of(instance->getTemplateArgs().asArray(), is_printed_inexactly)) unspellable = record;
             TraverseTemplateArguments(instance->getTemplateArgs().asArray());
+        }
         return true;
     }
 };
@@ -42,7 +54,41 @@ public:
         if (!type->getQualifier()) found.insert(type->getDecl());
         return true;
     }
+    bool VisitTagTypeLoc(clang::TagTypeLoc type) override {
+        if (!type.getQualifierLoc()) found.insert(type.getDecl());
+        return true;
+    }
+    bool VisitUsingType(clang::UsingType* type) override {
+        if (!type->getQualifier()) found.insert(type->getDecl());
+        return true;
+    }
+    bool VisitTemplateSpecializationTypeLoc(clang::TemplateSpecializationTypeLoc type) override {
+        const clang::TemplateDecl* generic = type.getTypePtr()->getTemplateName().getAsTemplateDecl();
+        if (generic && !type.getQualifierLoc()) found.insert(generic);
+        return true;
+    }
 };
+
+/// The `using namespace`s and the namespace aliases of a function that are in force at a place.
+std::string directives_at(const clang::Stmt* code, clang::SourceLocation place, const clang::SourceManager& files) {
+    std::string text;
+    if (!code || code->getBeginLoc().isInvalid() || code->getEndLoc().isInvalid() ||
+        !files.isPointWithin(place, code->getBeginLoc(), code->getEndLoc()))
+        return text;
+    for (const clang::Stmt* part : code->children()) {
+        const auto* declared = llvm::dyn_cast_or_null<clang::DeclStmt>(part);
+        const clang::Decl* earlier = declared && files.isBeforeInTranslationUnit(declared->getEndLoc(), place)
+                                         ? *declared->decl_begin()
+                                         : nullptr;
+        if (const auto* directive = llvm::dyn_cast_or_null<clang::UsingDirectiveDecl>(earlier))
+            text += "using namespace ::" + directive->getNominatedNamespace()->getQualifiedNameAsString() + "; ";
+        if (const auto* alias = llvm::dyn_cast_or_null<clang::NamespaceAliasDecl>(earlier))
+            text += fmt::format("namespace {} = ::{}; ", alias->getNameAsString(),
+                                alias->getNamespace()->getQualifiedNameAsString());
+        text += directives_at(part, place, files);
+    }
+    return text;
+}
 
 }  // namespace
 
@@ -66,11 +112,11 @@ public:
         if (const clang::TemplateArgumentList* list = kernel.getTemplateSpecializationArgs()) {
             LambdaFinder finder;
             finder.TraverseTemplateArguments(list->asArray());
-            for (clang::CXXRecordDecl* lambda : finder.found) declare(*lambda);
+            declare(finder);
         }
         callee << template_arguments(kernel, policy_);
         for (const clang::ParmVarDecl* parameter : kernel.parameters())
-            result_.parameter_types.push_back(spell(parameter->getType()));
+            result_.parameter_types.push_back(spell(parameter->getType().getNonReferenceType()));
         known_ = lambdas_.size();
         return std::move(result_);
     }
@@ -80,10 +126,18 @@ private:
         lambdas_[index]->setDeclName(&session_.context().Idents.get(fmt::format("cgc_lambda_{}", index)));
     }
 
+    void declare(const LambdaFinder& finder) {
+        if (finder.unspellable)
+            reject(session_.range_of(finder.unspellable->getLocation()),
+                   "a kernel's arguments can't use this type, which has no name, is local to a function, or has a "
+                   "template argument of more than seven digits");
+        for (clang::CXXRecordDecl* lambda : finder.found) declare(*lambda);
+    }
+
     std::string spell(clang::QualType type) {
         LambdaFinder finder;
         finder.TraverseType(type.getCanonicalType());
-        for (clang::CXXRecordDecl* lambda : finder.found) declare(*lambda);
+        declare(finder);
         return "cgc_type<" + type.getCanonicalType().getAsString(policy_) + " >";
     }
 
@@ -129,6 +183,19 @@ private:
             members.try_emplace(name, fmt::format("using {} = {};", name, spell(alias->getUnderlyingType())));
             return;
         }
+        if (const auto* tag = dyn_cast<clang::TagDecl>(&local)) {
+            members.try_emplace(
+                name, fmt::format("using {} = {};", name, spell(session_.context().getCanonicalTagType(tag))));
+            return;
+        }
+        if (const auto* method = dyn_cast<clang::CXXMethodDecl>(&local);
+            method && method->isStatic() && !method->getPrimaryTemplate()) {
+            members.try_emplace(
+                name, fmt::format("template <class... cgc_A> static __device__ decltype(auto) {0}(cgc_A&&... cgc_a) "
+                                  "{{ return {1}::{0}(static_cast<cgc_A&&>(cgc_a)...); }}",
+                                  name, spell(session_.context().getCanonicalTagType(method->getParent()))));
+            return;
+        }
         std::string value;
         if (const auto* enumerator = dyn_cast<clang::EnumConstantDecl>(&local))
             value = fmt::format("({}){}",
@@ -139,7 +206,7 @@ private:
         if (const clang::APValue* constant = is_constant ? variable->evaluateValue() : nullptr) {
             const std::string cast = "(" + spell(variable->getType()) + ")";
             if (constant->isInt()) value = cast + llvm::toString(constant->getInt(), 10);
-            if (constant->isFloat()) value = cast + fmt::format("{:a}", constant->getFloat().convertToDouble());
+            if (constant->isFloat()) value = cast + exact_text_of(constant->getFloat());
         }
         // Anything else would leave the name to mean some other thing.
         members.try_emplace(name, value.empty() ? fmt::format("static void {}() = delete;", name)
@@ -225,7 +292,13 @@ private:
             fmt::format("{} {}__device__ {} operator()({}) {}\n", fmt::join(llvm::make_second_range(members), " "),
                         fields, returned->isDependentType() || returned->isUndeducedType() ? "auto" : spell(returned),
                         fmt::join(parameters, ", "), call.isConst() ? "const" : "");
-        code += text(call.getBody()->getSourceRange(), where);
+        const clang::Decl* outermost = &lambda;
+        while (const clang::DeclContext* function = outermost->getParentFunctionOrMethod())
+            outermost = llvm::cast<clang::Decl>(function);
+        code += fmt::format(
+            "{{ {}{}\n}}",
+            directives_at(outermost->getBody(), lambda.getLocation(), session_.context().getSourceManager()),
+            text(call.getBody()->getSourceRange(), where));
 
         lambdas_.push_back(&lambda);
         name(lambdas_.size() - 1);

@@ -3,14 +3,36 @@
 #include <clang/AST/ASTContext.h>
 #include <clang/AST/DeclCXX.h>
 #include <clang/AST/DeclTemplate.h>
-#include <clang/AST/Expr.h>
+#include <clang/AST/ExprCXX.h>
 #include <clang/AST/RecordLayout.h>
+#include <fmt/format.h>
 
 namespace cgc::kernels {
 namespace {
 
 using clang::QualType;
 using format::ScalarType;
+
+bool mentions_this(const clang::Stmt* code) {
+    return code && (llvm::isa<clang::CXXThisExpr>(code) || llvm::any_of(code->children(), mentions_this));
+}
+
+/// Whether a member's own initialiser uses other members, so that only C++ can apply braces.
+bool has_dependent_defaults(const clang::CXXRecordDecl& record) {
+    const clang::CXXRecordDecl* pattern = record.getTemplateInstantiationPattern();
+    return llvm::any_of((pattern ? pattern : &record)->fields(),
+                        [](const clang::FieldDecl* field) { return mentions_this(field->getInClassInitializer()); }) ||
+           llvm::any_of(record.fields(),
+                        [](const clang::FieldDecl* field) {
+                            const clang::CXXRecordDecl* inner =
+                                field->getType()->getBaseElementTypeUnsafe()->getAsCXXRecordDecl();
+                            return inner && inner->hasDefinition() && inner->isAggregate() &&
+                                   has_dependent_defaults(*inner);
+                        }) ||
+           llvm::any_of(record.bases(), [](const clang::CXXBaseSpecifier& base) {
+               return has_dependent_defaults(*base.getType()->getAsCXXRecordDecl());
+           });
+}
 
 class TypeConverter {
 public:
@@ -143,7 +165,7 @@ private:
 
         const bool is_pair_of_halves = result.spelling == "__half2" || result.spelling == "__nv_bfloat162";
         result.is_opaque = false;
-        result.is_aggregate = record.isAggregate();
+        result.is_aggregate = record.isAggregate() && !has_dependent_defaults(record);
         result.is_vector = is_pair_of_halves || (record.isAggregate() && session_.is_library(record.getLocation()) &&
                                                  !fields.empty() && fields[0].name == "x");
         result.fields = std::move(fields);
@@ -180,6 +202,61 @@ bool flatten(const clang::APValue& value, std::vector<uint64_t>& bits) {
     }
 }
 
+/// The value that a template argument of a floating or a class type has, or null.
+const clang::APValue* value_of(const clang::TemplateArgument& argument) {
+    if (argument.getKind() == clang::TemplateArgument::StructuralValue) return &argument.getAsStructuralValue();
+    const auto* object = argument.getKind() == clang::TemplateArgument::Declaration
+                             ? dyn_cast<clang::TemplateParamObjectDecl>(argument.getAsDecl())
+                             : nullptr;
+    return object ? &object->getValue() : nullptr;
+}
+
+std::vector<const clang::APValue*> parts_of(const clang::APValue& value) {
+    std::vector<const clang::APValue*> parts;
+    for (unsigned i = 0; value.isStruct() && i < value.getStructNumBases(); ++i)
+        parts.push_back(&value.getStructBase(i));
+    for (unsigned i = 0; value.isStruct() && i < value.getStructNumFields(); ++i)
+        parts.push_back(&value.getStructField(i));
+    for (unsigned i = 0; value.isArray() && i < value.getArraySize(); ++i)
+        parts.push_back(i < value.getArrayInitializedElts() ? &value.getArrayInitializedElt(i)
+                                                            : &value.getArrayFiller());
+    return parts;
+}
+
+/// Clang prints seven digits.
+bool loses_digits(const clang::APValue& value) {
+    if (!value.isFloat())
+        return llvm::any_of(parts_of(value), [](const clang::APValue* part) { return loses_digits(*part); });
+    const double number = value.getFloat().convertToDouble();
+    return !std::isfinite(number) || std::strtod(fmt::format("{:e}", number).c_str(), nullptr) != number;
+}
+
+/// An initialiser. What it can't spell is left as an error for the compiler to find.
+std::string exact_text(const clang::APValue& value) {
+    if (value.isFloat()) return exact_text_of(value.getFloat());
+    if (value.isInt()) return llvm::toString(value.getInt(), 10);
+    if (!value.isStruct() && !value.isArray()) return "cgc_this_template_argument_has_no_spelling";
+    std::vector<std::string> parts;
+    for (const clang::APValue* part : parts_of(value)) parts.push_back(exact_text(*part));
+    return fmt::format("{{{}}}", fmt::join(parts, ", "));
+}
+
+/// Empty if Clang's own spelling will do.
+std::string better_spelling(const clang::TemplateArgument& argument, const clang::PrintingPolicy& policy) {
+    const auto type = [&] {
+        return argument.getNonTypeTemplateArgumentType().getUnqualifiedType().getAsString(policy);
+    };
+    if (const clang::APValue* value = value_of(argument); value && loses_digits(*value))
+        return value->isFloat() ? exact_text(*value) : type() + exact_text(*value);
+    const clang::EnumDecl* enumeration =
+        argument.getKind() == clang::TemplateArgument::Integral ? argument.getIntegralType()->getAsEnumDecl() : nullptr;
+    if (!enumeration || llvm::any_of(enumeration->enumerators(), [&](const clang::EnumConstantDecl* named) {
+            return llvm::APSInt::isSameValue(named->getInitVal(), argument.getAsIntegral());
+        }))
+        return "";
+    return fmt::format("{}({})", type(), llvm::toString(argument.getAsIntegral(), 10));
+}
+
 bool has_opaque_part(const Type& type) {
     if (type.kind == Type::Kind::array) return has_opaque_part(*type.element);
     return type.is_opaque || llvm::any_of(type.fields, [](const Field& field) { return has_opaque_part(*field.type); });
@@ -210,8 +287,33 @@ std::string template_arguments(const clang::FunctionDecl& function, const clang:
     complete.SuppressDefaultTemplateArgs = false;
     std::string text;
     llvm::raw_string_ostream stream(text);
-    printTemplateArgumentList(stream, arguments, complete, function.getPrimaryTemplate()->getTemplateParameters());
-    return text;
+    std::vector<clang::TemplateArgument> flat;
+    for (const clang::TemplateArgument& one : arguments)
+        llvm::append_range(flat,
+                           one.getKind() == clang::TemplateArgument::Pack ? one.pack_elements() : llvm::ArrayRef(one));
+    if (llvm::all_of(flat, [&](const auto& one) { return better_spelling(one, complete).empty(); })) {
+        printTemplateArgumentList(stream, arguments, complete, function.getPrimaryTemplate()->getTemplateParameters());
+        return text;
+    }
+    for (const clang::TemplateArgument& one : flat) {
+        const std::string better = better_spelling(one, complete);
+        stream << (text.empty() ? "<" : ", ") << better;
+        if (better.empty()) one.print(complete, stream, true);
+    }
+    return text + " >";
+}
+
+bool is_printed_inexactly(const clang::TemplateArgument& argument) {
+    return argument.getKind() == clang::TemplateArgument::Pack
+               ? llvm::any_of(argument.pack_elements(), is_printed_inexactly)
+               : value_of(argument) && loses_digits(*value_of(argument));
+}
+
+std::string exact_text_of(const llvm::APFloat& number) {
+    const bool is_float = &number.getSemantics() == &llvm::APFloat::IEEEsingle();
+    if (number.isFinite()) return fmt::format("{:a}{}", number.convertToDouble(), is_float ? "f" : "");
+    return fmt::format("{}__builtin_{}{}({})", number.isNegative() ? "-" : "", number.isNaN() ? "nan" : "huge_val",
+                       is_float ? "f" : "", number.isNaN() ? "\"\"" : "");
 }
 
 TypeRef convert_type(const Session& session, QualType type) {

@@ -6,7 +6,7 @@ namespace cgc_models {
 #define CGC_IGNORED(NAME) \
     inline int NAME(...) { return 0; }
 #define CGC_MAKES_HANDLE(NAME) \
-    inline int NAME(void** handle, ...) { return *handle = reinterpret_cast<void*>(16), 0; }
+    inline int NAME(void** handle, ...) { return *handle = cgc_new_handle(), 0; }
 
 CGC_IGNORED(cudaDeviceSynchronize);
 CGC_IGNORED(cudaThreadSynchronize);
@@ -31,7 +31,6 @@ CGC_IGNORED(cudaDeviceSetSharedMemConfig);
 CGC_IGNORED(cudaSetDeviceFlags);
 CGC_IGNORED(cudaMemPrefetchAsync);
 CGC_IGNORED(cudaMemAdvise);
-CGC_IGNORED(cudaHostRegister);
 CGC_IGNORED(cudaHostUnregister);
 CGC_IGNORED(cudaProfilerStart);
 CGC_IGNORED(cudaProfilerStop);
@@ -86,6 +85,7 @@ inline int cudaMallocPitch(void** to, size_t* pitch, size_t width, size_t height
 inline int cudaMallocHost(void** to, size_t bytes) { return *to = cgc_allocate_pinned(bytes), 0; }
 inline int cudaHostAlloc(void** to, size_t bytes, ...) { return *to = cgc_allocate_pinned(bytes), 0; }
 inline int cudaMallocManaged(void** to, size_t bytes, ...) { return *to = cgc_allocate_pinned(bytes), 0; }
+inline int cudaHostRegister(void* pointer, ...) { return cgc_pin(pointer), 0; }
 inline int cudaHostGetDevicePointer(void** to, void* pointer, ...) { return *to = cgc_on_device(pointer), 0; }
 inline int cudaGetSymbolAddress(void** to, void* symbol) { return *to = symbol, 0; }
 inline int cudaFree(void* pointer) { return cgc_free(pointer), 0; }
@@ -180,7 +180,7 @@ inline int cudaSetDevice(int device) {
 inline int cudaDriverGetVersion(int* version) { return *version = cgc_unknown("the driver's version"), 0; }
 inline int cudaRuntimeGetVersion(int* version) { return *version = CUDART_VERSION, 0; }
 inline int cudaMemGetInfo(size_t* free, size_t* total) {
-    return *free = *total = cgc_unknown("the device's free memory"), 0;
+    return *free = cgc_unknown("the device's free memory"), *total = cgc_unknown("the device's memory"), 0;
 }
 
 inline int cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int) {

@@ -29,6 +29,15 @@ constexpr auto cgc_ceil_div(A a, B b) -> decltype(a / b) {
     return a / b + (a % b != 0 && (a % b > 0) == (b > 0));
 }
 
+// A row of a graph's array.
+template <class T>
+T* cgc_row(T* first) {
+    return first;
+}
+template <long Length, class T>
+T (&cgc_fixed_row(T* first))
+[Length] { return *reinterpret_cast<T(*)[Length]>(first); }
+
 struct cgc_graph_statement {};
 
 // The evaluator's own: see elaborate/host_code/primitives.cpp.
@@ -36,7 +45,11 @@ extern "C" {
 void* cgc_allocate_host(size_t bytes);
 void* cgc_allocate_pinned(size_t bytes);
 void* cgc_allocate_device(size_t bytes);
+void cgc_pin(void* pointer);
 void cgc_free(void* pointer);
+void* cgc_new_handle();
+/// Gives the value, and refuses a launch in which it is out of the range.
+long cgc_fitted(long value, long least, long most);
 void cgc_copy(void* to, const void* from, size_t bytes);
 void cgc_move(void* to, const void* from, size_t bytes);
 void cgc_fill(void* to, int byte, size_t bytes);
@@ -60,8 +73,10 @@ void* cgc_on_device(void* pointer);
 long cgc_is_on_host(const void* pointer);
 /// 0 at compile time, 1 at launch, 2 on the device.
 long cgc_when_known(double value);
+float cgc_parse_float(const char* text, char** end);
 double cgc_parse_double(const char* text, char** end);
 void cgc_print_list(const char* format, void* list);
+int cgc_format_list(char* to, size_t room, const char* format, void* list);
 void cgc_check_stream(const void* stream);
 long cgc_device_figure(const char* name);
 /// A value that may be computed with, but only printed.

@@ -7,8 +7,8 @@ namespace cgc_models {
 inline long now() { return cgc_unknown("a clock"); }
 inline long clock() { return now(); }
 inline long time(long* copy) { return copy ? *copy = now() : now(); }
-inline int gettimeofday(long* parts, ...) { return parts[0] = parts[1] = now(), 0; }
-inline int clock_gettime(int, long* parts) { return parts[0] = parts[1] = now(), 0; }
+inline int gettimeofday(long* parts, ...) { return parts[0] = now(), parts[1] = now(), 0; }
+inline int clock_gettime(int, long* parts) { return parts[0] = now(), parts[1] = now(), 0; }
 inline double omp_get_wtime() { return now(); }
 inline long _ZNSt6chrono3_V212steady_clock3nowEv() { return now(); }
 inline long _ZNSt6chrono3_V212system_clock3nowEv() { return now(); }
@@ -96,6 +96,7 @@ CGC_PARSE(strtoul, false);
 CGC_PARSE(strtoull, false);
 CGC_PARSE(strtoumax, false);
 inline double strtod(const char* text, char** end) { return cgc_parse_double(text, end); }
+inline float strtof(const char* text, char** end) { return cgc_parse_float(text, end); }
 inline long atol(const char* text) { return strtol(text, nullptr, 10); }
 inline long atoll(const char* text) { return strtol(text, nullptr, 10); }
 inline int atoi(const char* text) { return int(atol(text)); }
@@ -115,6 +116,30 @@ inline double ldexp(double x, int power) {
 inline float ldexpf(float x, int power) { return float(ldexp(x, power)); }
 inline double scalbn(double x, int power) { return ldexp(x, power); }
 inline float scalbnf(float x, int power) { return ldexpf(x, power); }
+inline double frexp(double x, int* power) {
+    const bool is_tiny = ::fabs(x) < 0x1p-1022;
+    const unsigned long bits = __builtin_bit_cast(unsigned long, is_tiny ? x * 0x1p64 : x), field = bits >> 52 & 0x7ff;
+    if (x == 0 || field == 0x7ff) return *power = 0, x;
+    *power = int(field) - 1022 - (is_tiny ? 64 : 0);
+    return __builtin_bit_cast(double, (bits & ~(0x7ffUL << 52)) | 1022UL << 52);
+}
+inline float frexpf(float x, int* power) { return float(frexp(x, power)); }
+inline int ilogb(double x) {
+    int power;
+    frexp(x, &power);
+    return x == 0 || x != x ? FP_ILOGB0 : ::fabs(x) > DBL_MAX ? __INT_MAX__ : power - 1;
+}
+inline int ilogbf(float x) { return ilogb(x); }
+inline double modf(double x, double* whole) {
+    *whole = ::trunc(x);
+    const double part = x == *whole ? 0 : ::fabs(x - *whole);
+    return __builtin_bit_cast(long, x) < 0 ? -part : part;
+}
+inline float modff(float x, float* whole) {
+    double wide;
+    const float part = float(modf(x, &wide));
+    return *whole = float(wide), part;
+}
 
 // glibc's `rand`: each number is the sum of the 3rd and the 31st before it, less its last bit.
 inline struct Generator {
@@ -144,6 +169,10 @@ inline int vprintf(const char* format, void* list) { return cgc_print_list(forma
 inline int vfprintf(void* stream, const char* format, void* list) {
     return cgc_check_stream(stream), vprintf(format, list);
 }
+inline int vsnprintf(char* to, size_t room, const char* format, void* list) {
+    return cgc_format_list(to, room, format, list);
+}
+inline int vsprintf(char* to, const char* format, void* list) { return vsnprintf(to, ~0UL >> 1, format, list); }
 inline int fflush(...) { return 0; }
 inline int puts(const char* text) { return ::printf("%s\n", text), 0; }
 inline int fputs(const char* text, FILE* stream) { return ::fprintf(stream, "%s", text), 0; }
