@@ -55,6 +55,8 @@ inline void* memchr(unsigned char* text, int letter, size_t bytes) {
 inline int error_number;
 inline int* __errno_location() { return &error_number; }
 
+inline bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
+
 /// C23 adds the prefix `0b`.
 inline unsigned long parse_integer(const char* text, char** end, int base, bool is_signed, bool is_c23) {
     const auto digit = [](char c) {
@@ -62,7 +64,7 @@ inline unsigned long parse_integer(const char* text, char** end, int base, bool 
     };
     cgc_demand(base == 0 || (base >= 2 && base <= 36), "the base must be 0, or from 2 to 36");
     const char* at = text;
-    while (*at == ' ' || (*at >= '\t' && *at <= '\r')) ++at;
+    while (is_space(*at)) ++at;
     const bool is_negative = *at == '-';
     if (*at == '-' || *at == '+') ++at;
     const int marked = *at != '0' ? 0 : (at[1] | 32) == 'x' ? 16 : is_c23 && (at[1] | 32) == 'b' ? 2 : 0;
@@ -101,6 +103,47 @@ inline long atol(const char* text) { return strtol(text, nullptr, 10); }
 inline long atoll(const char* text) { return strtol(text, nullptr, 10); }
 inline int atoi(const char* text) { return int(atol(text)); }
 inline double atof(const char* text) { return strtod(text, nullptr); }
+
+inline int scan(const char* text, const char* format, __builtin_va_list list, bool is_c23) {
+    int count = 0;
+    for (; *format != 0; ++format) {
+        while ((*format == '%' || is_space(*format)) && is_space(*text)) ++text;
+        if (is_space(*format)) continue;
+        if (*text == 0) return count > 0 ? count : -1;
+        if (*format != '%' || *++format == '%') {
+            if (*text++ != *format) return count;
+            continue;
+        }
+        bool is_long = false;
+        for (; *format == 'l' || *format == 'z'; ++format) is_long = true;
+        void* to = __builtin_va_arg(list, void*);
+        char* end = const_cast<char*>(text);
+        if (*format == 's' && !is_long) {
+            while (*end != 0 && !is_space(*end)) ++end;
+            cgc_copy(to, text, end - text), static_cast<char*>(to)[end - text] = 0;
+        } else if (*format == 'e' || *format == 'f' || *format == 'g') {
+            const double number = is_long ? strtod(text, &end) : strtof(text, &end);
+            if (end != text) is_long ? *static_cast<double*>(to) = number : *static_cast<float*>(to) = float(number);
+        } else {
+            const int base = *format == 'd' || *format == 'u' ? 10 : *format == 'x' ? 16 : 0;
+            cgc_demand(base != 0 || *format == 'i', "a graph scans only with %d, %i, %u, %x, %e, %f, %g and %s");
+            const long number = parse_integer(text, &end, base, *format == 'd' || *format == 'i', is_c23);
+            if (end != text) is_long ? *static_cast<long*>(to) = number : *static_cast<int*>(to) = int(number);
+        }
+        if (end == text) return count;
+        text = end, ++count;
+    }
+    return count;
+}
+#define CGC_SCAN(NAME, IS_C23)                                   \
+    inline int NAME(const char* text, const char* format, ...) { \
+        __builtin_va_list list;                                  \
+        __builtin_va_start(list, format);                        \
+        return scan(text, format, list, IS_C23);                 \
+    }
+CGC_SCAN(__isoc99_sscanf, false);
+CGC_SCAN(__isoc23_sscanf, true);
+
 inline int abs(int x) { return x < 0 ? -x : x; }
 inline long labs(long x) { return x < 0 ? -x : x; }
 inline long llabs(long x) { return x < 0 ? -x : x; }
@@ -223,6 +266,7 @@ CGC_DELETE(_ZdlPvmSt11align_val_t);
 CGC_DELETE(_ZdaPvmSt11align_val_t);
 
 #undef CGC_PARSE
+#undef CGC_SCAN
 #undef CGC_INSERT
 #undef CGC_NEW
 #undef CGC_DELETE
