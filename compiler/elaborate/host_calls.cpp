@@ -517,16 +517,16 @@ void Elaborator::start_host_code() {
 
 void Elaborator::finish_host_code() {
     if (!host_ || failures_ > 0) return;
-    try {
-        std::set<Expr> ends(frame_->host_states_at_returns.begin(), frame_->host_states_at_returns.end());
-        ends.insert(variables().host_state());
-        ends.erase(unset);
-        for (const Expr end : ends) {
-            variables().host_state() = end;
+    std::set<Expr> ends(frame_->host_states_at_returns.begin(), frame_->host_states_at_returns.end());
+    ends.insert(variables().host_state());
+    ends.erase(unset);
+    for (const Expr end : ends) {
+        variables().host_state() = end;
+        try {
             with_host([](host::Evaluator& host) { host.check_globals(); });
+        } catch (const Rejection& rejection) {
+            report(rejection);
         }
-    } catch (const Rejection& rejection) {
-        report(rejection);
     }
     errors_.insert(errors_.end(), host_->warnings.begin(), host_->warnings.end());
 }
