@@ -160,6 +160,16 @@ bool Builder::may_be_on_device(Expr pointer) {
                                [&](Expr address) { return !facts_[exprs[address].index].is_host; });
 }
 
+bool Builder::may_be_constant_memory(Expr pointer) const {
+    const ir::ExprNode node = exprs[pointer];
+    if (node.op == Op::add) return may_be_constant_memory(node.operands[0]);
+    const auto is_constant = [&](Expr address) { return graph.buffers[exprs[address].index].is_constant_memory; };
+    const auto has_one = [&](Expr side) {
+        return exprs[side].op != Op::load && std::ranges::any_of(exprs.find(side, Op::address), is_constant);
+    };
+    return node.op == Op::select ? has_one(node.operands[1]) || has_one(node.operands[2]) : has_one(pointer);
+}
+
 Value Builder::load(Expr pointer, const TypeRef& type, SourceRange range) {
     Value value{type};
     for (const kernels::Leaf& leaf : kernels::leaves(*type)) {
@@ -179,6 +189,8 @@ void Builder::store(Expr pointer, const Value& value, SourceRange range) {
         const Expr bytes = exprs.select(position.path, exprs.integer(value.type->size), exprs.integer(0));
         return emit(ir::Copy{pointer, staging, bytes}, "copy");
     }
+    if (!buffer && may_be_constant_memory(pointer))
+        reject(range, "a graph can't write to constant memory through a choice of pointers; use 'if'");
     ir::Assign assign;
     const std::vector<kernels::Leaf> leaves = kernels::leaves(*value.type);
     for (size_t i = 0; i < leaves.size(); ++i)

@@ -132,6 +132,8 @@ public:
     /// Whether a pointer may be into device memory that the host can't reach.
     bool may_be_on_device(Expr pointer);
 
+    bool may_be_constant_memory(Expr pointer) const;
+
     Value load(Expr pointer, const TypeRef& type, SourceRange range);
     void store(Expr pointer, const Value& value, SourceRange range);
 

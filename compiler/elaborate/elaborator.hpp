@@ -24,6 +24,9 @@ struct Plans {
     HostPlans host;
 };
 
+/// The rejection of a host object as a value.
+struct OnlyForHost : Rejection {};
+
 /// How a statement ends. The conditions are stable, assume that the statement started, and exclude each other.
 struct Flow {
     struct Jump {

@@ -47,10 +47,14 @@ Place Elaborator::place(const Node& node, bool for_address) {
         case Kind::subscript: return subscript(syntax::Subscript(node), for_address);
         case Kind::member: {
             const syntax::Member member(node);
-            const Place object = member.op.text == "."
-                                     ? place(member.object)
-                                     : dereference(evaluate(member.object), exprs_.integer(0), range(member.object));
-            return variables().field(object, member.name.text, range(member.name));
+            try {
+                const Place object = member.op.text == "." ? place(member.object)
+                                                           : dereference(evaluate(member.object), exprs_.integer(0),
+                                                                         range(member.object));
+                return variables().field(object, member.name.text, range(member.name));
+            } catch (const OnlyForHost&) {
+                return Place::of(host_value(node));
+            }
         }
         case Kind::prefix:
             if (const syntax::Unary unary(node); unary.op.text == "*")

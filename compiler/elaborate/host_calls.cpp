@@ -131,6 +131,7 @@ struct Elaborator::HostCall {
 
     std::vector<Binding> bindings;
     std::string constants;
+    bool follows_effects = false;    ///< C++ orders something that may have effects before the node at hand.
     std::vector<std::string> early;  ///< The parameters for parts that the graph has evaluated, and that may vary.
     const Node* sequence = nullptr;  ///< The outermost `?:`, `&&`, `||` or comma round the node at hand.
 
@@ -189,7 +190,7 @@ std::string Elaborator::host_text(const Node& node, HostCall& call) {
     const bool takes_member =
         is_list && (call.sequence ? indices.size() > 1 && !variable->members.front().row.empty() : true);
     if (is_graphs_own || takes_member) {
-        if (call.sequence && has_effects(*call.sequence))
+        if ((call.sequence && has_effects(*call.sequence)) || (call.follows_effects && is_graphs_own))
             reject(range(node),
                    "a graph evaluates this before the host code round it, so give it a statement of its own");
         const Place part = place(node, true);
@@ -208,6 +209,8 @@ std::string Elaborator::host_text(const Node& node, HostCall& call) {
     for (const Node& child : node.children) {
         text.append(node.text.substr(copied, child.begin - node.begin - copied)).append(host_text(child, call));
         copied = child.end() - node.begin;
+        call.follows_effects |= (node.kind == Kind::braces || node.kind == Kind::call || op == "<<") &&
+                                &child != &node.children.back() && has_effects(child);
     }
     return text.append(node.text.substr(copied));
 }
@@ -217,7 +220,9 @@ std::string Elaborator::row_text(const Variable& array, const std::vector<const 
     std::string sum(array.name->text);
     for (size_t axis = 0; axis < indices.size(); ++axis) {
         const Expr stride = product(exprs_, {row.begin() + static_cast<ptrdiff_t>(axis), row.end()});
-        const std::string index = host_text(*indices[axis], call);
+        std::string index = host_text(*indices[axis], call);
+        if (const std::optional<int64_t> extent = axis > 0 ? exprs_.as_integer(row[axis - 1]) : std::nullopt)
+            index = fmt::format("cgc_checked_index({}, {})", index, *extent);
         sum += fmt::format(" + ({}) * {}", index, call.pass({type_of(ScalarType::i64), {stride}}, *indices[axis]));
     }
     if (indices.size() > row.size()) return fmt::format("(*({}))", sum);
@@ -227,7 +232,10 @@ std::string Elaborator::row_text(const Variable& array, const std::vector<const 
 
 std::string Elaborator::host_text(Nodes arguments, HostCall& call, bool has_braces) {
     std::vector<std::string> texts;
-    for (const Node& argument : arguments) texts.push_back(host_text(argument, call));
+    for (const Node& argument : arguments) {
+        texts.push_back(host_text(argument, call));
+        call.follows_effects |= has_braces && has_effects(argument);
+    }
     return enclosed(texts, has_braces);
 }
 
@@ -380,9 +388,10 @@ Value Elaborator::take_result(HostCall& call, const std::string& expression, con
     const kernels::HostEntry& entry = compile_for_host(call, is_part ? with_end_marked(text) : text, where);
     const TypeRef type = module().find_type(entry.type);
     if (!type || !type->is_trivially_copyable || type->size != entry.size)
-        reject(where,
+        throw OnlyForHost{
+            {{{where,
                fmt::format("this gives '{:.100}', which only the host can hold; make it the value of a new variable",
-                           entry.type));
+                           entry.type)}}}};
     if (builder_.unevaluated) return zero(exprs_, type);
     const Expr result = run_on_host(call, entry, site);
     Value value;
@@ -496,6 +505,8 @@ void Elaborator::destroy_host_objects(size_t first_cell) {
 }
 
 Value Elaborator::for_device(Value value) {
+    if (host_ && plans_.host.stores_host_pointers && is_pointer(*value.type) && known(exprs_, value) == Known::device)
+        with_host([&](host::Evaluator& host) { value.leaves[0] = host.on_device(value.expr()); });
     const auto leads_to_host = [&](Expr leaf) { return host_space_.points_into(host_memory(), leaf); };
     if (host_ && std::ranges::any_of(value.leaves, leads_to_host))
         with_host([&](host::Evaluator& host) { value = host.for_kernel(std::move(value)); });
@@ -533,6 +544,8 @@ void Elaborator::finish_host_code() {
 
 void Elaborator::check_writable(const Value& pointer) {
     variables().check_writable(pointer, builder_.origin.range);
+    if (!builder_.buffer_of(pointer.expr()) && builder_.may_be_constant_memory(pointer.expr()))
+        builder_.need(pointer.expr(), Known::launch, builder_.origin.range, "a place in constant memory");
     const auto is_input = [&](const auto& self, Expr address, int depth) -> Expr {
         const std::optional<std::array<Expr, 3>> choice = depth > 0 ? host_space_.split_choice(address) : std::nullopt;
         if (choice)

@@ -4,6 +4,7 @@
 //     cudaMalloc(&t, …);  write_half<<<…>>>(t);  read<<<…>>>(t);   state, whose other half stays zero
 //     cudaMalloc(&t, …);  add_to<<<…>>>(t);                        cleared in each launch, or the next would add to it
 #include <deque>
+#include <functional>
 #include <unordered_map>
 
 #include "compiler/analysis/written_bytes.hpp"
@@ -36,12 +37,17 @@ public:
         });
         ranges_.push_back(range);
     }
-    std::optional<Interval> hull_within(Interval range) const {
-        std::optional<Interval> hull;
-        for (const Interval own : ranges_) {
-            if (const Interval both = own.intersect(range); !both.empty()) hull = hull.value_or(both).hull(both);
+    const std::vector<Interval>& all() const { return ranges_; }
+    std::vector<Interval> gaps_in(Interval range) const {
+        std::vector<Interval> sorted = ranges_, gaps;
+        std::ranges::sort(sorted, {}, &Interval::low);
+        for (const Interval own : sorted) {
+            gaps.push_back(range.intersect({range.low, own.low - 1}));
+            range.low = std::max(range.low, own.high + 1);
         }
-        return hull;
+        gaps.push_back(range);
+        std::erase_if(gaps, std::mem_fn(&Interval::empty));
+        return gaps;
     }
 
 private:
@@ -52,8 +58,8 @@ struct Allocation {
     Polynomial size;
     bool may_read_unwritten = false;
     Ranges maybe_written;
-    Ranges read_blank;                 ///< By accesses that can't have found anything written.
-    std::optional<Interval> to_clear;  ///< What is read blank, and then written.
+    Ranges read_blank;  ///< What may be read before anything can have written it.
+    Ranges to_clear;    ///< What is read blank, and then written.
     size_t first_use = SIZE_MAX, last_use = 0;
 };
 
@@ -112,8 +118,13 @@ private:
         }
         // A kernel may write some bytes and then read them, so the order of its accesses matters.
         for (const Touch& touch : launch ? launch->footprint->touches : std::span<const Touch>()) {
+            for (auto next = allocations.begin(); !touch.buffer && touch.access->is_atomic && next != allocations.end();
+                 ++next) {
+                const Buffer& buffer = graph_.buffers[next->first];
+                if (buffer.escapes) note_read(next->first, 0, buffer.bytes);
+            }
             if (!touch.buffer || !allocations.contains(*touch.buffer)) continue;
-            if (touch.access->reads && touch.is_only_target) note_read(*touch.buffer, touch.begin, touch.end);
+            if (touch.access->reads && finds_blank(*launch, touch)) note_read(*touch.buffer, touch.begin, touch.end);
             if (touch.access->writes) note_write(*touch.buffer, touch.begin, touch.end);
         }
         for (const Effect& effect : node.effects) {
@@ -125,16 +136,26 @@ private:
 
     void note_read(BufferId id, Wide begin, Wide end) {
         Allocation& allocation = allocations[id];
-        if (begin < end && !allocation.maybe_written.hull_within({begin, end - 1}))
-            allocation.read_blank.add({begin, end - 1});
+        for (const Interval gap : allocation.maybe_written.gaps_in({begin, end - 1})) allocation.read_blank.add(gap);
     }
 
     void note_write(BufferId id, Wide begin, Wide end) {
         Allocation& allocation = allocations[id];
         if (begin >= end) return;
         allocation.maybe_written.add({begin, end - 1});
-        if (const std::optional<Interval> both = allocation.read_blank.hull_within({begin, end - 1}))
-            allocation.to_clear = allocation.to_clear.value_or(*both).hull(*both);
+        for (const Interval blank : allocation.read_blank.all()) {
+            if (const Interval both = blank.intersect({begin, end - 1}); !both.empty()) allocation.to_clear.add(both);
+        }
+    }
+
+    /// Of the buffers that a pointer may lead to, one that is blank is usually written before its turn comes.
+    bool finds_blank(const Launch& launch, const Touch& touch) {
+        return touch.is_only_target || touch.access->writes ||
+               std::ranges::all_of(launch.footprint->touches, [&](const Touch& other) {
+                   const auto found = other.buffer ? allocations.find(*other.buffer) : allocations.end();
+                   return other.access != touch.access ||
+                          (found != allocations.end() && found->second.maybe_written.all().empty());
+               });
     }
 
     const WrittenBytes& written(BufferId id) {
@@ -230,14 +251,14 @@ private:
 };
 
 /// Puts a fill before the first use of each buffer, in the list where it lives.
-void clear(Graph& graph, const std::map<BufferId, Interval>& ranges) {
+void clear(Graph& graph, const std::multimap<BufferId, Interval>& ranges) {
     std::vector<Node> fills;
-    std::map<BufferId, size_t> waiting;
+    std::multimap<BufferId, size_t> waiting;
     for (const auto& [id, range] : ranges) {
         const Buffer& buffer = graph.buffers[id];
         const auto begin = static_cast<int64_t>(range.low), bytes = static_cast<int64_t>(range.high) + 1 - begin;
         const ScalarType word = (begin | bytes) % 4 == 0 ? ScalarType::u32 : ScalarType::u8;
-        waiting[id] = fills.size();
+        waiting.emplace(id, fills.size());
         fills.push_back({Fill{graph.exprs.offset(graph.exprs.address(id), graph.exprs.integer(begin)),
                               graph.exprs.integer(0, word), static_cast<uint64_t>(bytes / size_of(word))},
                          {buffer.declaration, "fill"}});
@@ -250,7 +271,7 @@ void clear(Graph& graph, const std::map<BufferId, Interval>& ranges) {
             const ptrdiff_t back = std::holds_alternative<Conditional>(node.work) ? 1 : 0;
             for (const Effect& effect : node.effects) {
                 if (graph.buffers[effect.buffer].home != body.id) continue;
-                if (const auto fill = waiting.extract(effect.buffer))
+                while (const auto fill = waiting.extract(effect.buffer))
                     nodes.insert(nodes.end() - back, std::move(fills[fill.mapped()]));
             }
             nodes.push_back(std::move(node));
@@ -268,7 +289,7 @@ void zero_allocations(Graph& graph) {
         uint64_t repeated_bytes = 0;
     };
     std::map<std::pair<uint32_t, uint32_t>, Line> lines;
-    std::map<BufferId, Interval> cleared;
+    std::multimap<BufferId, Interval> cleared;
     const Survey survey(graph);
     for (const auto& [id, allocation] : survey.allocations) {
         if (!allocation.may_read_unwritten) continue;
@@ -276,10 +297,11 @@ void zero_allocations(Graph& graph) {
         const Interval whole{0, Wide{buffer.bytes} - 1};
         Line& line = lines[{buffer.declaration.file, buffer.declaration.begin}];
         const bool is_repeated = line.first_end < allocation.first_use;
-        if (allocation.to_clear) cleared[id] = allocation.to_clear->intersect(whole);
-        if (is_repeated && line.repeated_bytes + buffer.bytes > most_repeated_bytes) cleared[id] = whole;
+        Ranges to_clear = allocation.to_clear;
+        if (is_repeated && line.repeated_bytes + buffer.bytes > most_repeated_bytes) to_clear.add(whole);
+        for (const Interval range : to_clear.all()) cleared.emplace(id, range.intersect(whole));
         line.first_end = std::min(line.first_end, allocation.last_use);
-        if (cleared.contains(id) && cleared[id] == whole) continue;
+        if (to_clear.gaps_in(whole).empty()) continue;
         if (is_repeated) line.repeated_bytes += buffer.bytes;
         buffer.kind = BufferKind::state;
         // The space shows the runtime that this is none of the user's state.

@@ -52,7 +52,10 @@ bool Evaluator::is_on_host(Expr pointer) {
 
 std::vector<uint64_t> Evaluator::offsets_of(const HostAddress& address, uint64_t size) {
     const Object& object = object_at(address.object);
-    const ir::Interval possible = exprs_.range(address.offset).intersect({0, ir::Wide{object.size} - size});
+    ir::Interval allowed{0, ir::Wide{object.size} - size};
+    if (accessed_member_ && accessed_member_->object == address.object && !exprs_.as_integer(address.offset))
+        allowed = allowed.intersect({accessed_member_->bytes.low, accessed_member_->bytes.high + 1 - size});
+    const ir::Interval possible = exprs_.range(address.offset).intersect(allowed);
     if (possible.empty())
         fault(fmt::format("this access is out of the bounds of a host object of {} bytes", object.size));
     if (possible.is_point()) return {static_cast<uint64_t>(possible.low)};
@@ -66,8 +69,11 @@ std::vector<uint64_t> Evaluator::offsets_of(const HostAddress& address, uint64_t
         builder_.try_unrolling_for(address.offset,
                                    {where(), "a loop is unrolled because it chooses among host pointers"});
     builder_.require_if_reached([&] {
-        const Expr fits = exprs_.binary(Op::less_equal, exprs_.convert(address.offset, ScalarType::u64),
-                                        exprs_.integer(object.size - size, ScalarType::u64));
+        const Expr within =
+            exprs_.binary(Op::subtract, address.offset, exprs_.integer(static_cast<int64_t>(allowed.low)));
+        const Expr fits =
+            exprs_.binary(Op::less_equal, exprs_.convert(within, ScalarType::u64),
+                          exprs_.integer(static_cast<int64_t>(allowed.high - allowed.low), ScalarType::u64));
         builder_.require(fits, where(), [] { return "this access is out of the bounds of its host array"; });
     });
     std::vector<uint64_t> offsets;
@@ -148,8 +154,13 @@ Bytes Evaluator::load_from_device(Expr pointer, uint64_t size, ScalarType word) 
 }
 
 void Evaluator::store_to_device(Expr pointer, uint64_t size, Bytes bytes, uint64_t alignment) {
-    ++device_accesses_;
     space_.check_known(pointer);
+    // Only a copy can write constant memory, so the builder must see which it is.
+    if (const auto choice = builder_.may_be_constant_memory(pointer) ? space_.split_choice(pointer) : std::nullopt) {
+        on_either_side(*choice, 0, [&](Expr side) { return store_to_device(side, size, bytes, alignment), Bytes(); });
+        return;
+    }
+    ++device_accesses_;
     note_device_access(pointer, exprs_.integer(size), true);
     const std::optional<ir::BufferOffset> place = exprs_.split(pointer);
     if (place)
@@ -157,8 +168,7 @@ void Evaluator::store_to_device(Expr pointer, uint64_t size, Bytes bytes, uint64
             alignment, std::min(builder_.buffer_of(pointer)->alignment, exprs_.known_multiple(place->offset)));
     // Host code may load a pointer again from its own memory, and follow it.
     const ir::Buffer* buffer = builder_.buffer_of(pointer);
-    const bool is_hosts = !place || moved_.contains(place->buffer) || plans_.follows_stored_pointers ||
-                          (buffer->kind == ir::BufferKind::temporary && !ir::is_allocation(*buffer));
+    const bool is_hosts = !place || moved_.contains(place->buffer) || plans_.follows_stored_pointers;
     const bool outlives_launch =
         buffer && (buffer->kind == ir::BufferKind::state || buffer->kind == ir::BufferKind::argument);
     for (Piece& piece : bytes) {
@@ -166,8 +176,9 @@ void Evaluator::store_to_device(Expr pointer, uint64_t size, Bytes bytes, uint64
         if (is_hosts) {
             if (space_.points_into(memory, piece.value)) piece.value = on_device(piece.value);
         } else {
-            piece.value = for_kernel({type_of(exprs_.type(piece.value)), {piece.value}}).expr();
-            plans_.stores_host_pointers |= space_.points_into(memory, piece.value);
+            piece.value =
+                for_kernel({type_of(exprs_.type(piece.value)), {space_.follow_move(memory, piece.value)}}).expr();
+            note_stored(*place, piece);
         }
         const ir::Buffer* kept = outlives_launch ? builder_.buffer_of(piece.value) : nullptr;
         if (kept && ir::is_allocation(*kept))

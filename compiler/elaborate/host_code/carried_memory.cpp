@@ -6,6 +6,11 @@
 #include "compiler/ir/walk.hpp"
 
 namespace cgc::elaborate::host {
+namespace {
+
+constexpr const char* keeps_memory = "a trip allocates memory that it doesn't free; allocate before the loop";
+
+}  // namespace
 
 CarriedMemory::CarriedMemory(Builder& builder, AddressSpace& space, ChangingScalars& changing, const Memory& entry,
                              SourceRange loop, LoopPlan* unrollable)
@@ -50,8 +55,7 @@ void CarriedMemory::unroll_or_reject(const std::string& message) const {
 void CarriedMemory::check_portable(Expr value) const {
     for (const auto& [id, object] : next_) {
         const bool is_kept = object->home && std::ranges::count(exprs_.find(value, Op::address), *object->home) > 0;
-        if (is_kept && !space_.find(entry_, id))
-            unroll_or_reject("a trip allocates memory that it doesn't free; allocate before the loop");
+        if (is_kept && !space_.find(entry_, id)) unroll_or_reject(keeps_memory);
     }
     if (space_.points_into(entry_, value) || space_.points_into(next_, value))
         unroll_or_reject("it changes a pointer to host memory; use an index, or a device array");
@@ -80,8 +84,11 @@ void CarriedMemory::read_all() {
 
 bool CarriedMemory::learn(const Memory& next) {
     for (const auto& [id, object] : next) {
-        if (!space_.find(entry_, id) && object->kind != Object::Kind::stack)
-            unroll_or_reject("a trip allocates memory that it doesn't free; allocate before the loop");
+        if (space_.find(entry_, id) || object->kind == Object::Kind::stack) continue;
+        const Expr is_kept = object->exists_if.value_or(builder_.always);
+        if (exprs_.known(is_kept) != Known::launch || space_.is_unknown(is_kept)) unroll_or_reject(keeps_memory);
+        Builder::try_unrolling(unrollable_, {loop_, std::string("a loop is unrolled because ") + keeps_memory});
+        builder_.require(exprs_.logical_not(is_kept), loop_, [] { return keeps_memory; });
     }
     next_ = next;
     bool has_learnt = false;
@@ -166,7 +173,7 @@ Memory CarriedMemory::after_loop(const Memory& memory, Expr condition) {
         // The IR doesn't say where a local variable ends, and one of a trip, such as an iterator, isn't used again.
         const bool may_be_dead = object >= first_stack_object && object < first_heap_object;
         value = may_be_dead && is_changing_host_pointer(value)
-                    ? space_.unknown("a pointer to host memory that a loop on the device changes", unrollable_)
+                    ? space_.hidden("a pointer to host memory that a loop on the device changes", unrollable_)
                     : after_loop(value, condition);
         space_.change(result, object).contents.write(exprs_, span.offset, value);
     });

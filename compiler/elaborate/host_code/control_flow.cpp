@@ -268,6 +268,7 @@ void Evaluator::note_stop(Block block) {
 
 void Evaluator::refuse(Expr condition) {
     const ScopedValue range(builder_.origin.range, stop_.range);
+    space_.check_not_hidden(condition);
     if (space_.is_unknown(condition))
         return warn(where(), fmt::format("this check of {} is left out, since a graph can't read that",
                                          space_.describe_unknown(condition)));

@@ -84,6 +84,11 @@ private:
     /// Holds `failed_check`.
     static constexpr ObjectId check_object = first_stack_object - 1;
 
+    struct MemberArray {
+        ObjectId object = 0;
+        ir::Interval bytes;
+    };
+
     SourceRange where() const { return builder_.origin.range; }
     Site site() const { return {frame_->instruction, frame_->path}; }
     [[noreturn]] void fault(std::string message) const { throw Fault{{{{where(), std::move(message)}}}}; }
@@ -128,6 +133,8 @@ private:
     Expr compare(const llvm::CmpInst& instruction);
     Bytes cast(const llvm::CastInst& instruction);
     Expr element_address(const llvm::GetElementPtrInst& instruction);
+    /// The member array, if any, that an access with a late index must stay within.
+    std::optional<MemberArray> member_array(const llvm::Value& pointer);
     Bytes aggregate(const llvm::Instruction& instruction);
     Bytes choose(Expr condition, const Bytes& if_true, const Bytes& if_false, uint64_t size);
     Bytes update(const llvm::AtomicRMWInst& instruction);
@@ -154,6 +161,8 @@ private:
     Expr parse_number(const std::vector<Expr>& arguments, ScalarType type);
     Expr texture(const std::vector<Expr>& arguments);
     void launch(const std::vector<Expr>& arguments);
+    /// For a kernel or a device variable.
+    Module& module_of(const Symbol& symbol);
     const kernels::Kernel& kernel_for(const Symbol& symbol);
     /// `code` is what follows the kernel's name.
     void launch_generated(const std::string& name, const std::string& code, std::vector<Expr> arguments, Expr blocks,
@@ -167,8 +176,8 @@ private:
     };
     Printout read_format(const std::vector<Expr>& arguments);
     void print(std::vector<Expr> arguments);
-    /// As `snprintf`.
-    Expr print_to_text(Expr to, Expr room, const std::vector<Expr>& arguments);
+    /// As `snprintf`. A text that isn't known is taken to end within `array_bytes`.
+    Expr print_to_text(Expr to, Expr room, const std::vector<Expr>& arguments, uint64_t array_bytes = INT64_MAX);
     /// The format, and what is left of a `va_list`.
     std::vector<Expr> read_list(Expr format, Expr list);
     void check_stream(Expr stream);
@@ -184,6 +193,9 @@ private:
     // objects.cpp
     const Object& object_at(ObjectId id);
     void release(Expr pointer, Expr condition);
+    void note_stored(const ir::BufferOffset& place, const Piece& piece);
+    /// Whether a pointer may have been loaded from where one to host memory is stored.
+    bool may_be_stored(Expr pointer);
     void release_one_of(const std::set<ir::BufferId>& buffers);
     Expr allocate_on_device(Expr bytes, const kernels::ArrayHint& hint, bool is_hosts);
     const kernels::ArrayHint& hint();
@@ -241,6 +253,7 @@ private:
     std::map<const llvm::Function*, Structure> structures_;
     uint64_t steps_ = 0;
     uint64_t device_accesses_ = 0;
+    std::optional<MemberArray> accessed_member_;
     Diagnostic stop_;
     /// As things stood at `cgc_end_of_call`.
     struct EndOfCall {
@@ -255,7 +268,10 @@ private:
     std::map<const Symbol*, ObjectId> objects_;
     ObjectId next_on_stack_ = first_stack_object;
     std::map<ir::BufferId, ObjectId> device_allocations_;
-    std::set<ir::BufferId> moved_;   ///< The buffers that stand for host memory.
+    std::set<ir::BufferId> moved_;  ///< The buffers that stand for host memory.
+    /// The bytes of each buffer that have been given pointers to host memory, and the objects that those lead to.
+    std::map<ir::BufferId, std::set<std::pair<ir::Wide, ir::Wide>>> stored_pointers_;
+    std::set<Site> stored_objects_;
     std::set<ObjectId> registered_;  ///< By `cudaHostRegister`.
     int64_t handle_count_ = 0;
     bool is_before_main_ = false;

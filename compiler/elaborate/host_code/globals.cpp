@@ -36,7 +36,7 @@ std::string list_of(const std::vector<std::string>& names) {
 
 Expr Evaluator::address_of(const Symbol& symbol) {
     if (symbol.kind == Symbol::Kind::device_variable) {
-        const Module& module = writer_.module();
+        const Module& module = module_of(symbol);
         const std::optional<kernels::DeviceVariable> variable = module.unit->find_variable(symbol.name);
         if (!variable) reject(where(), fmt::format("a graph can't name the device variable '{}'", symbol.name));
         return builder_.variable_address(module.index, *variable, where());
@@ -165,9 +165,23 @@ void Evaluator::note_static_set_up(const Symbol& guard) {
         warn_of_restart(found->first->declaration, *found->first);
     if (!is_followed) return;
     object.assigned.assign(object.assigned.size(), false);
-    first_values_.erase(id);
-    statics_as_set_up_[id] = memory[id];
-    builder_.on_roll_back([this, id] { statics_as_set_up_.erase(id); });
+    // The heap that it leads to is part of it.
+    for (std::vector<ObjectId> pending{id}; !pending.empty();) {
+        const ObjectId part = pending.back();
+        pending.pop_back();
+        first_values_.erase(part);
+        const Object& own = *(statics_as_set_up_[part] = memory[part]);
+        builder_.on_roll_back([this, part] { statics_as_set_up_.erase(part); });
+        for (const Piece& piece : own.contents.read(exprs_, 0, own.size)) {
+            const std::optional<HostAddress> address = space_.split(piece.value);
+            const Object* other = address ? space_.find(memory, address->object) : nullptr;
+            if (!other || other->kind != Object::Kind::heap || other->global || other->home) continue;
+            Object& owned = space_.change(memory, address->object);
+            owned.global = found->first;
+            owned.assigned.resize(owned.size);
+            pending.push_back(address->object);
+        }
+    }
 }
 
 void Evaluator::warn_of_restart(SourceRange range, const Symbol& variable) {
@@ -224,8 +238,10 @@ void Evaluator::check_globals() {
     Rejection rejection;
     std::vector<std::string> read, written;
     SourceRange first_read, first_write;
-    for (const auto& [id, object] : space_.initial) {
-        if (object->assigned.empty()) continue;
+    Memory watched = space_.initial;
+    watched.insert(statics_as_set_up_.begin(), statics_as_set_up_.end());
+    for (const auto& [id, object] : watched) {
+        if (object->assigned.empty() || !space_.find(memory, id)) continue;
         const std::string& name = object->global->name;
         const bool is_local = object->global->kind == Symbol::Kind::static_local;
         const auto first = first_values_.find(id);

@@ -41,6 +41,17 @@ bool has_odd_numbers(const Instruction& instruction) {
            (!find_scalar_type(*instruction.getType()) || !find_scalar_type(*instruction.getOperand(0)->getType()));
 }
 
+/// As `Builder::choose`, but what `std::min` and `std::max` give shows its bound.
+Expr either(Builder& builder, Expr condition, Expr if_true, Expr if_false) {
+    const ir::ExprNode test = builder.exprs[condition];
+    const auto [a, b, c] = test.operands;
+    const bool compares_both =
+        (test.op == Op::less || test.op == Op::less_equal) && format::is_signed(builder.exprs.type(a)) &&
+        !format::is_floating(builder.exprs.type(a)) && std::minmax(a, b) == std::minmax(if_true, if_false);
+    return compares_both ? builder.exprs.binary(a == if_true ? Op::min : Op::max, a, b)
+                         : builder.choose(condition, if_true, if_false);
+}
+
 uint64_t member_offset(const llvm::DataLayout& layout, llvm::Type& type, unsigned index) {
     if (auto* record = dyn_cast<llvm::StructType>(&type))
         return layout.getStructLayout(record)->getElementOffset(index);
@@ -260,6 +271,21 @@ Expr Evaluator::element_address(const llvm::GetElementPtrInst& instruction) {
     return exprs_.offset(scalar(*instruction.getPointerOperand()), bytes);
 }
 
+std::optional<Evaluator::MemberArray> Evaluator::member_array(const llvm::Value& pointer) {
+    const auto* step = dyn_cast<llvm::GetElementPtrInst>(&pointer);
+    if (step && exprs_.as_integer(scalar(pointer))) return std::nullopt;
+    for (; step; step = dyn_cast<llvm::GetElementPtrInst>(step->getPointerOperand())) {
+        const auto* array = dyn_cast<llvm::ArrayType>(step->getResultElementType());
+        // One of a single element may stand for more that follow the struct.
+        if (!step->getSourceElementType()->isStructTy() || !array || array->getNumElements() < 2) continue;
+        const std::optional<HostAddress> start = space_.split(scalar(*step));
+        const std::optional<int64_t> first = start ? exprs_.as_integer(start->offset) : std::nullopt;
+        const ir::Wide size = frame_->layout.getTypeAllocSize(step->getResultElementType()).getFixedValue();
+        if (first) return MemberArray{start->object, {*first, *first + size - 1}};
+    }
+    return std::nullopt;
+}
+
 Bytes Evaluator::aggregate(const Instruction& instruction) {
     const auto* insertion = dyn_cast<llvm::InsertValueInst>(&instruction);
     llvm::Type* type = instruction.getOperand(0)->getType();
@@ -286,7 +312,7 @@ Bytes Evaluator::choose(Expr condition, const Bytes& if_true, const Bytes& if_fa
     no.write(exprs_, 0, size, if_false);
     for (const Span span : no.differences(exprs_, yes))
         no.write(exprs_, span.offset,
-                 stable(builder_.choose(condition, yes.read(exprs_, span), no.read(exprs_, span))));
+                 stable(either(builder_, condition, yes.read(exprs_, span), no.read(exprs_, span))));
     return no.read(exprs_, 0, size);
 }
 
@@ -324,10 +350,12 @@ bool Evaluator::execute(const Instruction& instruction) {
     } else if (const auto* read = dyn_cast<llvm::LoadInst>(&instruction)) {
         const uint64_t size = layout.getTypeStoreSize(read->getType()), alignment = read->getAlign().value();
         const std::optional<ScalarType> type = find_scalar_type(*read->getType());
+        const ScopedValue member(accessed_member_, member_array(*read->getPointerOperand()));
         result = load(scalar(*read->getPointerOperand()), size,
                       type && alignment >= size ? *type : unsigned_word(std::min(alignment, size & -size)));
     } else if (const auto* write = dyn_cast<llvm::StoreInst>(&instruction)) {
         const llvm::Value& value = *write->getValueOperand();
+        const ScopedValue member(accessed_member_, member_array(*write->getPointerOperand()));
         store(scalar(*write->getPointerOperand()), layout.getTypeStoreSize(value.getType()), value_of(value),
               write->getAlign().value());
     } else if (const auto* variable = dyn_cast<llvm::AllocaInst>(&instruction)) {

@@ -45,10 +45,55 @@ bool can_hold(const ir::ExprPool& exprs, Expr condition) {
     return table_of(table_of, condition).any() || steps_left < 0 || unknowns.size() > most_unknowns;
 }
 
+/// Whether a choice leads to one inner choice by two ways, as after swaps. Following both ways would take for ever.
+bool is_tangled(const ir::ExprPool& exprs, Expr choice) {
+    std::set<Expr> seen;
+    for (std::vector<Expr> pending{choice}; !pending.empty();) {
+        const Expr next = pending.back();
+        pending.pop_back();
+        const ir::ExprNode node = exprs[next];
+        if (node.op != Op::select) continue;
+        if (!seen.insert(next).second) return true;
+        pending.insert(pending.end(), {node.operands[1], node.operands[2]});
+    }
+    return false;
+}
+
+/// The same choice, as one between its first value and all the others.
+std::array<Expr, 3> first_or_rest(ir::ExprPool& exprs, Expr choice) {
+    Expr first = choice;
+    while (exprs[first].op == Op::select) first = exprs[first].operands[1];
+    using Parts = std::pair<Expr, std::optional<Expr>>;  // Whether it is the first, and what else it is.
+    std::map<Expr, Parts> known{{first, {exprs.boolean(true), std::nullopt}}};
+    const auto parts_of = [&](const auto& self, Expr value) -> Parts {
+        if (const auto found = known.find(value); found != known.end()) return found->second;
+        const ir::ExprNode node = exprs[value];
+        if (node.op != Op::select) return {exprs.boolean(false), value};
+        const Parts yes = self(self, node.operands[1]), no = self(self, node.operands[2]);
+        const std::optional<Expr> rest = yes.second && no.second
+                                             ? exprs.select(node.operands[0], *yes.second, *no.second)
+                                         : yes.second ? yes.second
+                                                      : no.second;
+        return known[value] = {exprs.select(node.operands[0], yes.first, no.first), rest};
+    };
+    const auto [is_first, rest] = parts_of(parts_of, choice);
+    return {is_first, first, rest.value_or(first)};
+}
+
 }  // namespace
 
 Expr AddressSpace::address_of(ObjectId object) const {
     return exprs_.constant({ScalarType::u64, tag | uint64_t{object} << 32});
+}
+
+bool AddressSpace::has_tag(Expr value) const {
+    while (has_tag_.size() <= value.id) {
+        const ir::ExprNode node = exprs_[{static_cast<uint32_t>(has_tag_.size())}];
+        bool has = node.op == Op::constant && node.type == ScalarType::u64 && (node.immediate & tag_mask) == tag;
+        for (int i = 0; i < format::operand_count(node.op, node.index); ++i) has = has || has_tag_[node.operands[i].id];
+        has_tag_.push_back(has);
+    }
+    return has_tag_[value.id];
 }
 
 std::optional<HostAddress> AddressSpace::split(Expr pointer) const {
@@ -65,7 +110,7 @@ std::optional<HostAddress> AddressSpace::split(Expr pointer) const {
         if (object == 0 || object >= end) return std::nullopt;
         return HostAddress{object, exprs_.integer((node.immediate & ~tag_mask) - (uint64_t{object} << 32))};
     }
-    if (node.op != Op::add) return std::nullopt;
+    if (node.op != Op::add || !has_tag(pointer)) return std::nullopt;
     for (const int side : {1, 0}) {
         if (exprs_.has(node.operands[1 - side], Op::address) && exprs_.split(node.operands[1 - side])) break;
         if (std::optional<HostAddress> base = split(node.operands[side])) {
@@ -80,7 +125,7 @@ std::optional<HostAddress> AddressSpace::split(Expr pointer) const {
 std::optional<std::array<Expr, 3>> AddressSpace::split_choice(Expr pointer) const {
     const ir::ExprNode node = exprs_[pointer];
     if (node.type != ScalarType::u64) return std::nullopt;
-    if (node.op == Op::select) return node.operands;
+    if (node.op == Op::select) return is_tangled(exprs_, pointer) ? first_or_rest(exprs_, pointer) : node.operands;
     std::optional<std::array<Expr, 3>> choice = node.op == Op::add ? split_choice(node.operands[0]) : std::nullopt;
     for (int side = 1; choice && side < 3; ++side)
         (*choice)[side] = exprs_.offset((*choice)[side], exprs_.convert(node.operands[1], ScalarType::i64));
@@ -88,7 +133,7 @@ std::optional<std::array<Expr, 3>> AddressSpace::split_choice(Expr pointer) cons
 }
 
 bool AddressSpace::points_into(const Memory& memory, Expr value) const {
-    if (exprs_.type(value) != ScalarType::u64) return false;
+    if (exprs_.type(value) != ScalarType::u64 || !has_tag(value)) return false;
     return std::ranges::any_of(exprs_.find(value, Op::constant), [&](Expr constant) {
         const std::optional<HostAddress> address = split(constant);
         return address && (address->object <= symbol_count || find(memory, address->object));
@@ -96,7 +141,7 @@ bool AddressSpace::points_into(const Memory& memory, Expr value) const {
 }
 
 bool AddressSpace::is_host_pointer(Expr value) const {
-    return exprs_.type(value) == ScalarType::u64 &&
+    return exprs_.type(value) == ScalarType::u64 && has_tag(value) &&
            std::ranges::any_of(exprs_.find(value, Op::constant),
                                [&](Expr constant) { return split(constant).has_value(); });
 }
@@ -181,22 +226,34 @@ void AddressSpace::for_each_difference(const Memory& before, const Memory& after
     }
 }
 
-Expr AddressSpace::unknown(const std::string& what, LoopPlan* unrollable) {
+Expr AddressSpace::unknown(const std::string& what) {
     // No host value is otherwise a conditional node's handle, and each is new so that differences don't cancel.
-    unknowns_.emplace_back(what, unrollable);
+    unknowns_.push_back({what});
     return exprs_.condition(unknowns_.size() - 1);
 }
 
 const std::string& AddressSpace::describe_unknown(Expr value) const {
-    return unknowns_[exprs_[exprs_.find(value, Op::condition).front()].index].first;
+    return unknowns_[exprs_[exprs_.find(value, Op::condition).front()].index].what;
+}
+
+Expr AddressSpace::hidden(const std::string& what, LoopPlan* unrollable) {
+    const Expr value = unknown(what);
+    unknowns_.back().hidden_by = unrollable;
+    return value;
+}
+
+void AddressSpace::check_not_hidden(Expr value) const {
+    for (const Expr part : exprs_.find(value, Op::condition)) {
+        const auto& [what, loop] = unknowns_[exprs_[part].index];
+        if (!loop) continue;
+        Builder::try_unrolling(*loop, {builder_.origin.range, "a loop is unrolled because this uses " + what});
+        reject(builder_.origin.range, fmt::format("this uses {}; use an index, or a device array", what));
+    }
 }
 
 void AddressSpace::check_known(Expr value) const {
     if (!is_unknown(value)) return;
-    for (const Expr part : exprs_.find(value, Op::condition)) {
-        const auto& [what, unrollable] = unknowns_[exprs_[part].index];
-        Builder::try_unrolling(unrollable, {builder_.origin.range, "a loop is unrolled because this uses " + what});
-    }
+    check_not_hidden(value);
     reject(builder_.origin.range, fmt::format("this depends on {}, which a graph can't read; compute it outside, and "
                                               "pass it as a parameter",
                                               describe_unknown(value)));

@@ -75,8 +75,10 @@ public:
                              const std::function<void(ObjectId, Span, Expr, Expr)>& visit) const;
 
     /// A value that a graph can't know, such as the time. It may be computed with, but only printed.
-    /// `unrollable` is a loop that hides it, if there is one.
-    Expr unknown(const std::string& what, LoopPlan* unrollable = nullptr);
+    Expr unknown(const std::string& what);
+    /// One that is unknown only because a loop runs on the device, and so may not even be printed or tested.
+    Expr hidden(const std::string& what, LoopPlan* unrollable);
+    void check_not_hidden(Expr value) const;
     bool is_unknown(Expr value) const { return exprs_.has(value, Op::condition); }
     void check_known(Expr value) const;
     const std::string& describe_unknown(Expr value) const;
@@ -91,6 +93,8 @@ public:
     Expr add_state(Memory memory);
 
 private:
+    /// Whether any constant in it looks like an address.
+    bool has_tag(Expr value) const;
     bool is_host_pointer(Expr value) const;
     /// As `split`, through choices too.
     std::optional<HostAddress> split_choices(Expr pointer, int depth) const;
@@ -99,7 +103,12 @@ private:
 
     Builder& builder_;
     ir::ExprPool& exprs_;
-    std::vector<std::pair<std::string, LoopPlan*>> unknowns_;
+    struct Unknown {
+        std::string what;
+        std::optional<LoopPlan*> hidden_by;
+    };
+    std::vector<Unknown> unknowns_;
+    mutable std::vector<bool> has_tag_;  ///< By expression, as far as any has been asked about.
 };
 
 }  // namespace cgc::elaborate::host

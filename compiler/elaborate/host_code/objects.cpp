@@ -33,9 +33,27 @@ std::vector<Expr> origins_of(Builder& builder, Expr pointer, bool with_offsets) 
     return origins;
 }
 
-bool may_be_loaded(Builder& builder, Expr pointer) {
-    return std::ranges::any_of(origins_of(builder, pointer, true),
-                               [&](Expr origin) { return builder.exprs.known(origin) == Known::device; });
+/// The largest value that a few launches give, from the least sizes to the greatest. Empty if it depends on a scalar.
+std::optional<int64_t> largest_sample(Builder& builder, Expr value) {
+    ir::ExprPool& exprs = builder.exprs;
+    std::optional<int64_t> largest;
+    for (const int64_t divisor : {int64_t{1}, int64_t{2}, INT64_MAX}) {
+        std::map<Expr, Expr> values;
+        for (const Expr size : exprs.find(value, Op::parameter)) {
+            const format::Parameter& declared = builder.graph.parameters[exprs[size].index].declaration;
+            if (declared.kind != format::ParameterKind::bounded_size) return std::nullopt;
+            values[size] = exprs.integer(std::max<int64_t>(declared.bound / divisor, 1));
+        }
+        const auto sample = [&](const auto& self, Expr part) -> Expr {
+            if (const auto found = values.find(part); found != values.end()) return found->second;
+            ir::ExprNode node = exprs[part];
+            for (int i = 0; i < format::operand_count(node.op, node.index); ++i)
+                node.operands[i] = self(self, node.operands[i]);
+            return values[part] = exprs.rebuild(node);
+        };
+        largest = std::max(largest, exprs.as_integer(sample(sample, value)));
+    }
+    return largest;
 }
 
 /// The buffers that a pointer may be the start of, as one that a device loop has swapped. None if it may be any other.
@@ -65,6 +83,15 @@ Expr Evaluator::allocate_on_device(Expr bytes, const kernels::ArrayHint& hint, b
     const std::string name = hint.name.empty() ? "allocation" : hint.name;
     builder_.require(exprs_.binary(Op::less_equal, exprs_.integer(0), bytes), where(),
                      [] { return "this size is negative"; });
+    // Intervals lose the bound in the usual ways of rounding up. Sizes mostly grow together, and the launch checks.
+    constexpr int64_t tolerated = 1 << 20;
+    const std::optional<int64_t> sampled = exprs_.as_integer(bytes) ? std::nullopt : largest_sample(builder_, bytes);
+    if (sampled >= 0 && exprs_.range(bytes).high > 4 * ir::Wide{*sampled} + tolerated) {
+        const Expr room = exprs_.integer(*sampled);
+        builder_.require(exprs_.binary(Op::less_equal, bytes, room), where(),
+                         [] { return "this allocation is larger than with the sizes at their bounds"; });
+        bytes = exprs_.binary(Op::min, bytes, room);
+    }
     const uint64_t most = builder_.bound_on_bytes({bytes}, 1, name, where());
     const uint32_t element = hint.word ? size_of(*hint.word) : std::min(4U, exprs_.known_multiple(bytes));
     if (is_hosts) {
@@ -141,9 +168,33 @@ const Object& Evaluator::object_at(ObjectId id) {
         "Host code may keep a pointer to a graph's array, but not to its variable");
 }
 
+void Evaluator::note_stored(const ir::BufferOffset& place, const Piece& piece) {
+    if (!space_.points_into(memory, piece.value)) return;
+    plans_.stores_host_pointers = true;
+    const ir::Interval at = exprs_.range(place.offset) + ir::Interval::point(piece.offset);
+    stored_pointers_[place.buffer].emplace(at.low, at.high);
+    for (const Expr constant : exprs_.find(piece.value, Op::constant)) {
+        const std::optional<HostAddress> address = space_.split(constant);
+        if (const Object* object = address ? space_.find(memory, address->object) : nullptr)
+            stored_objects_.insert(object->site);
+    }
+}
+
+bool Evaluator::may_be_stored(Expr pointer) {
+    return std::ranges::any_of(origins_of(builder_, pointer, true), [&](Expr origin) {
+        const ir::ExprNode node = exprs_[origin];
+        const std::optional<ir::BufferOffset> place =
+            node.op == Op::load ? exprs_.split(node.operands[0]) : std::nullopt;
+        if (!place || !stored_pointers_.contains(place->buffer)) return exprs_.known(origin) == Known::device;
+        return std::ranges::any_of(stored_pointers_[place->buffer], [&](const auto& range) {
+            return !exprs_.range(place->offset).intersect({range.first, range.second}).empty();
+        });
+    });
+}
+
 Expr Evaluator::on_device(Expr pointer) {
     if (!space_.points_into(memory, pointer)) {
-        if (plans_.stores_host_pointers && !plans_.follows_stored_pointers && may_be_loaded(builder_, pointer)) {
+        if (plans_.stores_host_pointers && !plans_.follows_stored_pointers && may_be_stored(pointer)) {
             plans_.follows_stored_pointers = true;
             throw Retry{};
         }
@@ -158,7 +209,9 @@ Expr Evaluator::on_device(Expr pointer) {
     const Object& found = object_at(address->object);
     if (found.home) return exprs_.offset(*found.home, address->offset);
 
-    if (found.region != builder_.position.region->id) {
+    // If its address is on the device already, that must be its home's.
+    const bool is_stored = stored_objects_.contains(found.site) && !plans_.on_device.contains(found.site);
+    if (found.region != builder_.position.region->id || is_stored) {
         if (!plans_.on_device.insert(found.site).second)
             reject(where(),
                    "a graph can't move this host memory to the device under a condition or in a device loop; "

@@ -40,8 +40,15 @@ std::optional<Bytes> Evaluator::primitive(std::string_view name, const llvm::Cal
         configurations_.pop_back();
         return one(value);
     }
-    if (name == "sprintf")
-        return one(print_to_text(given[0], exprs_.integer(INT64_MAX), {given.begin() + 1, given.end()}));
+    if (name == "sprintf") {
+        const auto* first = llvm::dyn_cast<llvm::GetElementPtrInst>(instruction.getArgOperand(0));
+        llvm::Type* array = first && first->getNumIndices() == 2 && first->hasAllZeroIndices()
+                                ? first->getSourceElementType()
+                                : nullptr;
+        const bool is_text = array && array->isArrayTy() && array->getArrayElementType()->isIntegerTy(8);
+        const int64_t room = is_text ? static_cast<int64_t>(array->getArrayNumElements()) : INT64_MAX;
+        return one(print_to_text(given[0], exprs_.integer(INT64_MAX), {given.begin() + 1, given.end()}, room));
+    }
     if (name == "snprintf") return one(print_to_text(given[0], given[1], {given.begin() + 2, given.end()}));
     if (name == "printf" || name == "fprintf") {
         if (name == "fprintf") check_stream(given.front());
@@ -144,9 +151,16 @@ Expr Evaluator::texture(const std::vector<Expr>& arguments) {
     return stable(make_texture(builder_, on_device(arguments[0]), description, where()));
 }
 
+Module& Evaluator::module_of(const Symbol& symbol) {
+    if (writer_.module().host_unit.get() != symbol.unit)
+        reject(where(),
+               fmt::format("'{}' belongs to another .cg file than the graph that runs this code", symbol.name));
+    return writer_.module();
+}
+
 const kernels::Kernel& Evaluator::kernel_for(const Symbol& symbol) {
     if (symbol.kind != Symbol::Kind::kernel) reject(where(), fmt::format("'{}' is not a kernel", symbol.name));
-    Module& module = writer_.module();
+    Module& module = module_of(symbol);
     const kernels::Kernel*& kernel = module.kernels[fmt::to_string(fmt::ptr(&symbol))];
     if (kernel) return *kernel;
     if (symbol.declaration.file == 0) {
@@ -160,7 +174,13 @@ const kernels::Kernel& Evaluator::kernel_for(const Symbol& symbol) {
     std::vector<kernels::Snippet> arguments;
     arguments.reserve(spelling.parameter_types.size());
     for (const std::string& type : spelling.parameter_types) arguments.push_back({"*(" + type + "*)0", where()});
-    return *(kernel = &module.unit->resolve({{spelling.callee, where()}}, arguments));
+    const kernels::Kernel& found = module.unit->resolve({{spelling.callee, where()}}, arguments);
+    if (!llvm::is_contained(spelling.places, found.declaration))
+        reject(where(),
+               fmt::format("at the end of the imports, a macro or an overload makes '{}' another kernel; rename one",
+                           symbol.name),
+               {{found.declaration, "that one is here"}});
+    return *(kernel = &found);
 }
 
 void Evaluator::launch(const std::vector<Expr>& arguments) {

@@ -100,6 +100,7 @@ void Evaluator::check_stream(Expr stream) {
 
 Evaluator::Printout Evaluator::read_format(const std::vector<Expr>& arguments) {
     for (const Expr argument : arguments) {
+        space_.check_not_hidden(argument);
         if (space_.is_unknown(argument)) return {.unknown = space_.describe_unknown(argument)};
     }
     Printout result;
@@ -171,7 +172,7 @@ void Evaluator::print(std::vector<Expr> arguments) {
         std::move(values), exprs_.integer(1), 1);
 }
 
-Expr Evaluator::print_to_text(Expr to, Expr room, const std::vector<Expr>& arguments) {
+Expr Evaluator::print_to_text(Expr to, Expr room, const std::vector<Expr>& arguments, uint64_t array_bytes) {
     const Printout printout = read_format(arguments);
     const auto is_late = [&](const std::variant<Expr, std::string>& item) {
         return std::holds_alternative<Expr>(item) && !exprs_.as_constant(std::get<Expr>(item));
@@ -189,7 +190,7 @@ Expr Evaluator::print_to_text(Expr to, Expr room, const std::vector<Expr>& argum
         const std::optional<HostAddress> address = space_.split(to);
         const auto left = static_cast<uint64_t>(
             address ? std::max<ir::Wide>(object_at(address->object).size - exprs_.range(address->offset).high, 1) : 1);
-        for (uint64_t at = 0; at < std::min({most, left, text.size() + 1}); ++at)
+        for (uint64_t at = 0; at < std::min({most, array_bytes, left, text.size() + 1}); ++at)
             store(exprs_.offset(to, exprs_.integer(at)), 1, {{0, exprs_.convert(unknown, ScalarType::u8)}}, 1);
         return exprs_.convert(unknown, ScalarType::i32);
     }

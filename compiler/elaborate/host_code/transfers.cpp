@@ -32,7 +32,10 @@ Expr repeated(ir::ExprPool& exprs, Expr byte, ScalarType word) {
 ScalarType Evaluator::word_for(std::initializer_list<Expr> pointers, std::initializer_list<Expr> counts,
                                uint64_t alignment) {
     // The source's types vouch for pointers that the device chooses.
-    const std::optional<ScalarType> written = alignment == 0 ? hint().word : unsigned_word(alignment);
+    const std::optional<ScalarType> written =
+        alignment == 0 || (hint().word && size_of(*hint().word) == size_of(unsigned_word(alignment)))
+            ? hint().word
+            : unsigned_word(alignment);
     const ir::Buffer* first = builder_.buffer_of(*pointers.begin());
     const ScalarType word = written ? *written : unsigned_word(first ? first->element_size & -first->element_size : 1);
     uint32_t size = size_of(word);

@@ -40,7 +40,8 @@ void check_arguments(clang::ASTContext& context, clang::Stmt* code) {
     if (!code || llvm::isa<clang::ConstantExpr>(code)) return;
     for (clang::Stmt* part : code->children()) {
         check_arguments(context, part);
-        if (llvm::isa<clang::CallExpr, clang::CXXConstructExpr>(code)) check_argument(context, part);
+        if (llvm::isa<clang::CallExpr, clang::CXXConstructExpr, clang::InitListExpr>(code))
+            check_argument(context, part);
     }
 }
 

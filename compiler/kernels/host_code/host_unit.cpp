@@ -397,7 +397,8 @@ const ArrayHint& HostUnit::hint(const llvm::Instruction& call) {
     ExpressionWalker([&](const clang::Expr& expression) {
         const auto* written = dyn_cast<clang::CallExpr>(&expression);
         if (!written || !written->getDirectCallee() ||
-            !written->getDirectCallee()->getNameAsString().starts_with("cudaM"))
+            !(written->getDirectCallee()->getNameAsString().starts_with("cudaM") ||
+              written->getDirectCallee()->getNameAsString().starts_with("mem")))
             return;
         const clang::SourceManager& files = context.getSourceManager();
         const clang::PresumedLoc at = files.getPresumedLoc(files.getFileLoc(written->getExprLoc()));

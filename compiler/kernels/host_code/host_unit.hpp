@@ -48,6 +48,7 @@ struct KernelSpelling {
     SourceRange lambda;        ///< Where their errors belong.
     std::string callee;
     std::vector<std::string> parameter_types;
+    std::vector<SourceRange> places;  ///< Of its declarations.
 };
 
 /// What the source says of the array that a call takes first, which its IR knows only as bytes.

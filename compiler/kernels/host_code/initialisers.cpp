@@ -9,6 +9,17 @@
 namespace cgc::kernels {
 namespace {
 
+/// Whether a constant may give access to memory that isn't. A container of the library's doesn't.
+bool may_lead_elsewhere(clang::QualType type) {
+    const clang::CXXRecordDecl* record = type->getAsCXXRecordDecl();
+    if (!record || !record->hasDefinition()) return !type->isArithmeticType() && !type->isEnumeralType();
+    if (record->isInStdNamespace()) return !llvm::is_contained({"vector", "basic_string", "array"}, record->getName());
+    return record->getNumBases() > 0 || llvm::any_of(record->fields(), [&](const clang::FieldDecl* field) {
+               return field->isMutable() ||
+                      may_lead_elsewhere(record->getASTContext().getBaseElementType(field->getType()));
+           });
+}
+
 /// Finds the user's mutable globals that some code names, in all the functions that it may call by name.
 class GlobalFinder : public clang::DynamicRecursiveASTVisitor {
 public:
@@ -37,7 +48,7 @@ private:
             session_.is_library(variable->getLocation()))
             return true;
         const clang::QualType type = session_.context().getBaseElementType(variable->getType());
-        if (type.isConstant(session_.context()) && (type->isArithmeticType() || type->isEnumeralType())) return true;
+        if (type.isConstQualified() && !may_lead_elsewhere(type)) return true;
         // A constant may lead to memory that isn't.
         found.insert(variable->getCanonicalDecl());
         return !type.isConstQualified() && !type->isReferenceType()

@@ -117,6 +117,11 @@ public:
         callee << template_arguments(kernel, policy_);
         for (const clang::ParmVarDecl* parameter : kernel.parameters())
             result_.parameter_types.push_back(spell(parameter->getType().getNonReferenceType()));
+        const clang::FunctionDecl* pattern = kernel.getTemplateInstantiationPattern(false);
+        for (const clang::FunctionDecl* function : {&kernel, pattern ? pattern : &kernel}) {
+            for (const clang::Decl* form : function->redecls())
+                result_.places.push_back(session_.range_of(form->getLocation()));
+        }
         known_ = lambdas_.size();
         return std::move(result_);
     }
@@ -148,19 +153,28 @@ private:
         const std::string written =
             clang::Lexer::getSourceText({tokens, true}, files, preprocessor.getLangOpts()).str();
         if (written.empty()) reject(where, "a lambda for a kernel can't be made by a macro; write it out");
-        for (const Token& word : split_words(written)) {
-            const clang::IdentifierInfo* identifier = preprocessor.getIdentifierInfo(word.text);
+        llvm::SetVector<const clang::IdentifierInfo*> words;
+        for (const Token& word : split_words(written)) words.insert(preprocessor.getIdentifierInfo(word.text));
+        for (size_t i = 0; i < words.size(); ++i) {
             const clang::MacroDirective* latest =
-                identifier->hadMacroDefinition() ? preprocessor.getLocalMacroDirectiveHistory(identifier) : nullptr;
-            if (latest && !session_.is_library(latest->getLocation()) &&
-                files.isBeforeInTranslationUnit(tokens.getBegin(), latest->getLocation()))
-                reject(where, fmt::format("this lambda uses '{}', which a later #define or #undef changes", word.text));
+                words[i]->hadMacroDefinition() ? preprocessor.getLocalMacroDirectiveHistory(words[i]) : nullptr;
+            if (!latest || session_.is_library(latest->getLocation())) continue;
+            if (files.isBeforeInTranslationUnit(tokens.getBegin(), latest->getLocation()))
+                reject(where, fmt::format("this lambda uses '{}', which a later #define or #undef changes",
+                                          words[i]->getName().str()));
+            if (!latest->isDefined()) continue;
+            for (const clang::Token& inner : latest->getMacroInfo()->tokens()) {
+                if (inner.getIdentifierInfo()) words.insert(inner.getIdentifierInfo());
+            }
         }
         return written;
     }
 
     /// By name, since an inner one hides an outer.
     using Members = std::map<std::string, std::string>;
+
+    /// For what has no spelling here, so that its name doesn't mean some other thing.
+    static std::string unusable(const std::string& name) { return fmt::format("static void {}() = delete;", name); }
 
     void add_template_arguments(const clang::TemplateParameterList& parameters,
                                 const clang::TemplateArgumentList& arguments, Members& members) {
@@ -174,6 +188,7 @@ private:
                     name, fmt::format("static constexpr auto {} = ({}){};", name, spell(argument.getIntegralType()),
                                       llvm::toString(argument.getAsIntegral(), 10)));
             }
+            members.try_emplace(name, unusable(name));
         }
     }
 
@@ -197,10 +212,14 @@ private:
             return;
         }
         std::string value;
-        if (const auto* enumerator = dyn_cast<clang::EnumConstantDecl>(&local))
-            value = fmt::format("({}){}",
-                                spell(llvm::cast<clang::EnumDecl>(enumerator->getDeclContext())->getPromotionType()),
+        if (const auto* enumerator = dyn_cast<clang::EnumConstantDecl>(&local)) {
+            const auto* whole = llvm::cast<clang::EnumDecl>(enumerator->getDeclContext());
+            const bool has_name = whole->hasNameForLinkage() && !whole->getParentFunctionOrMethod() &&
+                                  whole->getAccess() != clang::AS_private &&
+                                  whole->getAccess() != clang::AS_protected && !whole->isDependentContext();
+            value = fmt::format("({}){}", spell(has_name ? enumerator->getType() : whole->getPromotionType()),
                                 llvm::toString(enumerator->getInitVal(), 10));
+        }
         const auto* variable = dyn_cast<clang::VarDecl>(&local);
         const bool is_constant = variable && variable->isUsableInConstantExpressions(session_.context());
         if (const clang::APValue* constant = is_constant ? variable->evaluateValue() : nullptr) {
@@ -208,9 +227,8 @@ private:
             if (constant->isInt()) value = cast + llvm::toString(constant->getInt(), 10);
             if (constant->isFloat()) value = cast + exact_text_of(constant->getFloat());
         }
-        // Anything else would leave the name to mean some other thing.
-        members.try_emplace(name, value.empty() ? fmt::format("static void {}() = delete;", name)
-                                                : fmt::format("static constexpr auto {} = {};", name, value));
+        members.try_emplace(
+            name, value.empty() ? unusable(name) : fmt::format("static constexpr auto {} = {};", name, value));
     }
 
     /// The struct comes after all of the file, and outside the function.
@@ -233,6 +251,18 @@ private:
         }
     }
 
+    void check_not_hidden(const clang::NamedDecl& used, const clang::DeclContext& space,
+                          const clang::CXXRecordDecl& lambda) const {
+        for (const clang::NamedDecl* other : space.getRedeclContext()->lookup(used.getDeclName())) {
+            const clang::SourceLocation place = other->getCanonicalDecl()->getLocation();
+            if (other->getCanonicalDecl() != used.getCanonicalDecl() && !session_.is_library(place) &&
+                session_.context().getSourceManager().isBeforeInTranslationUnit(lambda.getEndLoc(), place))
+                reject(session_.range_of(lambda.getLocation()),
+                       fmt::format("this lambda for a kernel uses '{}', which a later declaration hides; qualify it",
+                                   used.getNameAsString()));
+        }
+    }
+
     /// What the lambda sees of the functions, classes and templates round it.
     Members surroundings(const clang::CXXRecordDecl& lambda) {
         Members members;
@@ -243,12 +273,16 @@ private:
             const auto* function = dyn_cast<clang::FunctionDecl>(scope);
             // What doesn't depend on a template's arguments stays the template's own.
             const clang::DeclContext* pattern = function ? function->getTemplateInstantiationPattern() : nullptr;
+            if (const auto* record = dyn_cast<clang::CXXRecordDecl>(scope))
+                pattern = record->getTemplateInstantiationPattern();
             for (const clang::NamedDecl* used : finder.found) {
                 const clang::DeclContext* home = used->getDeclContext()->getRedeclContext();
                 const auto *derived = dyn_cast<clang::CXXRecordDecl>(scope),
                            *base = dyn_cast<clang::CXXRecordDecl>(home);
                 const bool is_seen =
                     home->Equals(scope) || home->Equals(pattern) || (derived && base && derived->isDerivedFrom(base));
+                if (scope->isFileContext() && home->isFileContext() && used->getIdentifier())
+                    check_not_hidden(*used, *scope, lambda);
                 if (!scope->isFileContext() && is_seen && used->getIdentifier()) add_local(*used, members);
             }
             if (function && function->getPrimaryTemplate()) {

@@ -14,7 +14,9 @@ using clang::QualType;
 using format::ScalarType;
 
 bool mentions_this(const clang::Stmt* code) {
-    return code && (llvm::isa<clang::CXXThisExpr>(code) || llvm::any_of(code->children(), mentions_this));
+    return code &&
+           (llvm::isa<clang::CXXThisExpr, clang::UnresolvedMemberExpr, clang::CXXDependentScopeMemberExpr>(code) ||
+            llvm::any_of(code->children(), mentions_this));
 }
 
 /// Whether a member's own initialiser uses other members, so that only C++ can apply braces.

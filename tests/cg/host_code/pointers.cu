@@ -79,3 +79,27 @@ int long_unrolled(int k) {
     for (int i = 0; i < 100; i++) for (int j = 0; j < (i < 99 ? 2 : k); j++) sum += 1;
     return sum;
 }
+
+struct Stepper {
+    int* buffers[2];
+    int current = 0;
+    std::vector<int> threads{1};
+    void step() { add<<<1, threads[0]>>>(buffers[current], 1), current = 1 - current; }
+};
+void late_member(int* y, int steps) {
+    Stepper stepper{{y, y + 1}};
+    for (int i = 0; i <= steps; i++) stepper.step();
+}
+
+// Each of these has far too many paths to follow one by one.
+size_t fibonacci(size_t a) { size_t b = 1; for (int i = 0; i < 60; i++) b = std::exchange(a, b) + b; return a; }
+int swapped(int k) { int a = 1, b = 2, *p = &a, *q = &b; for (int i = 0; i < 30; i++) if (k >> i & 1) std::swap(p, q); return *p; }
+
+__constant__ int left, right;
+__global__ void both(int* y) { *y = left + 10 * right; }
+void either_symbol(int* y, int k) {
+    int zero = 0;
+    cudaMemcpyToSymbol(left, &zero, 4), cudaMemcpyToSymbol(right, &zero, 4);
+    cudaMemcpyToSymbol(k ? right : left, &k, 4);
+    both<<<1, 1>>>(y);
+}

@@ -86,3 +86,16 @@ int* const hidden = new int(0);
 int hidden_ticket() { return ++*hidden; }
 int calls;
 int calls_so_far() { return calls; }
+int owned_ticket() { static Counter* counter = new Counter{0}; return ++counter->value; }
+
+constexpr int width = 1;
+namespace inner {
+void hidden_later(int* y) { once<<<1, 1>>>([=] __device__() { *y = width; }); }
+constexpr int width = 2;
+}
+__global__ void slow_step() {}
+__global__ void fast_step() {}
+void renamed_later() { slow_step<<<1, 1>>>(); }
+#define slow_step fast_step
+struct Both { int a, b; ~Both() {} };
+int clear(int* x) { return cudaMemset(x, 0, 8); }

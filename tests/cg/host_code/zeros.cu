@@ -57,3 +57,23 @@ void again_and_again(const int* x, int* y) {
         scale<<<1, 64>>>(sparse, y, 64);
     }
 }
+
+__global__ void step(const int* a, int* b) { *b = *a + 1; }
+__global__ void either(int* a, int* b) { atomicAdd(threadIdx.x > 2 ? a : b + threadIdx.x % 2, 1); }
+__global__ void behind(int** sum) { atomicAdd(*sum, 1); }
+void accumulates(int* y, int steps) {
+    Scratch a(1), b(1), spare(1), seeded(2), sum(1), table(2);
+    for (int i = 0; i < steps; i++) step<<<1, 1>>>(a, b), std::swap(a.data, b.data);
+    cudaMemset(seeded, 0, 4);
+    either<<<1, 4>>>(spare, seeded);
+    cudaMemcpy(table, &sum.data, 8, cudaMemcpyDefault);
+    behind<<<1, 4>>>((int**)table.data);
+    y[0] = a[0], y[1] = seeded[1], y[2] = sum[0];
+}
+
+void rounded(const int* x, int* y, size_t n) {
+    Scratch a(64 * int(ceil(n / 64.0))), b((int(n) + 31) & ~31);
+    scale<<<blocks(n), 64>>>(x, a, n);
+    flip<<<blocks(n), 64>>>(a, b, n);
+    flip<<<blocks(n), 64>>>(b, y, n);
+}

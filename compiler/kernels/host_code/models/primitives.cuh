@@ -84,3 +84,9 @@ long cgc_unknown(const char* what);
 /// An error unless the condition is known to hold at compile time.
 void cgc_demand(bool condition, const char* message);
 }
+
+/// An address may be just past the end.
+inline long cgc_checked_index(long index, long extent) {
+    if (cgc_when_known(index) == 0) cgc_demand(index >= 0 && index <= extent, "an index is out of bounds of its row");
+    return index;
+}
