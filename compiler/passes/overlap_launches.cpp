@@ -4,6 +4,7 @@
 #include "compiler/kernels/effects/inputs.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/plan/cost.hpp"
+#include "compiler/plan/instructions.hpp"
 #include "compiler/plan/legality.hpp"
 
 namespace cgc::passes {
@@ -13,6 +14,8 @@ using namespace ir;
 using namespace plan;
 
 constexpr Wide long_loop = 128;
+/// In times from one small kernel to the next.
+constexpr double slow_block = 32;
 
 /// The threads that a node starts, if it is a generated kernel that a wait can hold back.
 std::optional<Wide> threads_that_wait(Graph& graph, const Node& node) {
@@ -52,6 +55,17 @@ bool needs_restrict(Graph& graph, const Node& node) {
     });
 }
 
+/// A kernel that starts early gets the room that others leave, so its blocks may share a multiprocessor while others
+/// soon stand idle. That costs the time of a block, and an early start gains less than the time of a node.
+bool has_slow_blocks(Graph& graph, const Node& node) {
+    if (const auto* parallel = std::get_if<Parallel>(&node.work))
+        return std::ranges::any_of(parallel->members, [&](const Node& own) { return has_slow_blocks(graph, own); });
+    const format::GpuDescription& gpu = graph.settings.gpu;
+    const double instructions = shape_of(graph, node).threads() * instructions_a_thread(graph, node);
+    return instructions * static_cast<double>(gpu.multiprocessors) / gpu.instructions_per_microsecond >
+           slow_block * gpu.latency.node;
+}
+
 }  // namespace
 
 void overlap_launches(Graph& graph) {
@@ -67,6 +81,7 @@ void overlap_launches(Graph& graph) {
     });
     for_each_body(graph.body, [&](Body& body) {
         std::vector<std::optional<Wide>> threads;
+        std::set<uint32_t> before_slow_blocks;
         for (Node& node : body.nodes) {
             threads.push_back(threads_that_wait(graph, node));
             const auto can_overlap = [&](const format::Dependency& edge) { return threads[edge.node].has_value(); };
@@ -77,9 +92,11 @@ void overlap_launches(Graph& graph) {
                 edge.programmatic = node.always_starts = body.nodes[edge.node].always_starts = true;
                 // Blocks that wait take room, so they start early only after a kernel that leaves some.
                 body.nodes[edge.node].releases_early = *threads[edge.node] <= full_wave(graph) / 2;
+                if (has_slow_blocks(graph, node)) before_slow_blocks.insert(edge.node);
                 ++graph.statistics["programmatic edges"];
             }
         }
+        for (const uint32_t position : before_slow_blocks) body.nodes[position].releases_early = false;
         // So that a stencil's last kernel is the same as the others.
         for (size_t i = 1; i < body.nodes.size(); ++i) {
             const auto *earlier = std::get_if<Tiling>(&body.nodes[i - 1].work),

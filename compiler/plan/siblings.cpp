@@ -4,6 +4,7 @@
 #include "compiler/ir/order.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/plan/cost.hpp"
+#include "compiler/plan/instructions.hpp"
 #include "compiler/plan/search.hpp"
 
 namespace cgc::plan {
@@ -93,14 +94,8 @@ void plan_level(Graph& graph, std::vector<Node>& nodes, const Members& level, st
 bool is_short_branch(Graph& graph, const Node& node) {
     if (!has_own_blocks(node) || domain_of(node) || !can_move_blocks(graph, node)) return false;
     const auto threads = static_cast<double>(threads_started(graph, node));
-    double instructions = 0;
     const bool loses_nothing = all_launches(node, [&](const Launch& launch) {
         const KernelRef& kernel = graph.kernels[launch.kernel];
-        instructions += kernel.summary->instructions;
-        for (const kernels::Loop& loop : kernel.summary->loops) {
-            const double trips = trips_in_all(graph, launch, loop.number);
-            instructions += loop.instructions * (trips < INT32_MAX / 2 ? trips : usual_trips);
-        }
         // Pointers from a table aren't __restrict__, which a loop that stores may need.
         return can_be_wrapped(graph, launch) && kernel.kernel->min_blocks == 0 &&
                std::ranges::none_of(launch.footprint->touches, [](const Touch& touch) {
@@ -109,7 +104,7 @@ bool is_short_branch(Graph& graph, const Node& node) {
     });
     const format::GpuDescription& gpu = graph.settings.gpu;
     const double time = std::max(time_to_move(graph, bytes_moved(graph, node)),
-                                 threads * instructions / gpu.instructions_per_microsecond);
+                                 threads * instructions_a_thread(graph, node) / gpu.instructions_per_microsecond);
     return loses_nothing && threads > 0 && time <= longest_branch * gpu.latency.node;
 }
 
