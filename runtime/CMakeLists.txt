@@ -12,7 +12,8 @@ cgc_add_folders(cgc_runtime core gpu)
 target_link_libraries(cgc_runtime PUBLIC cgc_format PRIVATE $<BUILD_INTERFACE:cgc_cuda_headers> ${CMAKE_DL_LIBS})
 target_include_directories(cgc_runtime INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                                  $<INSTALL_INTERFACE:include>)
-target_compile_features(cgc_runtime INTERFACE cxx_std_20)
+# The headers need only C++17, but a project that names no standard may count on getting C++20 from here.
+target_compile_features(cgc_runtime INTERFACE cxx_std_$<IF:$<STREQUAL:$<TARGET_PROPERTY:CXX_STANDARD>,17>,17,20>)
 add_library(cgc::runtime ALIAS cgc_runtime)
 
 # The cache folder, for the JIT and the compiler.

@@ -42,7 +42,10 @@ expect "168 primes up to 1000" jit/jit_app
 entries=$(ls -i cache/graphs)
 expect "168 primes up to 1000" jit/jit_app
 [[ $entries && $entries == "$(ls -i cache/graphs)" ]] || fail "the embedded source was compiled twice"
-build "$checkout/examples/embedded_app" embedded
+build "$checkout/examples/embedded_app" embedded -DCMAKE_CXX_STANDARD=17 -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+! grep -q '++20' embedded/compile_commands.json || fail "C++17 was asked for"
+printf '#include "%s"\n' "$prefix"/include/cgc/*.hpp embedded/cgc/*/*.hpp >headers.cpp
+quietly c++ -std=c++17 -Wall -Wextra -Wpedantic -Wno-overlength-strings -Werror -fsyntax-only -I"$prefix/include" headers.cpp
 if [[ $(jit/jit_app) == *"on CPU" ]]; then
     echo "skipped, no GPU: the results of embedded_app"
     [[ $(embedded/embedded_app 2>&1 || true) =~ "no CUDA driver"|"no GPU"|"too old" ]] || fail "no word on the driver"

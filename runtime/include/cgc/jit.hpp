@@ -15,8 +15,7 @@ namespace cgc {
 
 /// A size, or a scalar's default: a number, or its text.
 struct JitValue {
-    template <class T>
-        requires std::is_arithmetic_v<T>
+    template <class T, class = std::enable_if_t<std::is_arithmetic_v<T>>>
     JitValue(T number) {
         char digits[64];
         text.assign(digits, std::to_chars(digits, digits + sizeof digits, +number).ptr);

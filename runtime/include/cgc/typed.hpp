@@ -13,8 +13,7 @@ namespace cgc {
 template <class Void, size_t Size>
 struct OpaquePointer {
     OpaquePointer(std::nullptr_t = nullptr) {}
-    template <class T>
-        requires(sizeof(T) == Size && std::is_convertible_v<T*, Void*>)
+    template <class T, class = std::enable_if_t<sizeof(T) == Size && std::is_convertible_v<T*, Void*>>>
     OpaquePointer(T* elements) : data(elements) {}
 
     operator const void*() const { return data; }
@@ -25,8 +24,7 @@ struct OpaquePointer {
 /// A copy of any value of `Size` bytes.
 template <size_t Size>
 struct OpaqueValue {
-    template <class T>
-        requires(sizeof(T) == Size && std::is_trivially_copyable_v<T>)
+    template <class T, class = std::enable_if_t<sizeof(T) == Size && std::is_trivially_copyable_v<T>>>
     OpaqueValue(const T& value) {
         std::memcpy(bytes, &value, Size);
     }
