@@ -76,7 +76,7 @@ void Arguments::bind_bytes(std::string_view name, const void* data, size_t bytes
 
 void Arguments::bind_pointer(std::string_view name, const void* data) {
     const Parameter& parameter = array(name);
-    if (changed_) update_extents();
+    if (change_ == Change::anything) update_extents();
     bind(parameter, data, needed_bytes(position(parameter)));
 }
 
@@ -107,7 +107,7 @@ void Arguments::bind(const Parameter& array, const void* data, uint64_t bytes) {
     given.present = true;
     given.room = bytes;
     arrays_[index].address = address;
-    changed_ = true;
+    change_ = Change::anything;
 }
 
 void Arguments::set(std::string_view name, const void* value, DataType type) {
@@ -133,7 +133,7 @@ void Arguments::unset(std::string_view name) {
     const Parameter& parameter = scalar(name);
     if (parameter.has_default) return store(parameter, image_.parameters[position(parameter)].value.data());
     given_[position(parameter)].present = false;
-    changed_ = true;
+    change_ = Change::anything;
 }
 
 void Arguments::store(const Parameter& scalar, const void* value) {
@@ -151,8 +151,8 @@ void Arguments::store(const Parameter& scalar, const void* value) {
     Given& given = given_[position(scalar)];
     if (given.present && std::memcmp(given.value.data(), value, given.value.size()) == 0) return;
     std::memcpy(given.value.data(), value, given.value.size());
+    change_ = std::max(change_, given.present && scalar.kind == Kind::scalar ? Change::scalars : Change::anything);
     given.present = true;
-    changed_ = true;
 }
 
 size_t Arguments::find_extern(std::string_view name) const {
@@ -189,7 +189,7 @@ void Arguments::provide(std::string_view name, ProvidedExtern provided) {
         check_callable(image_.externs[i]);
         externs_[i] = provided;
     }
-    changed_ = true;
+    change_ = Change::anything;
 }
 
 void Arguments::check_complete(const std::vector<bool>& used) const {
@@ -245,13 +245,15 @@ void Arguments::refuse_size(size_t index, uint64_t bytes) const {
 }
 
 void Arguments::check_arrays() {
-    update_extents();
-    for (const size_t index : by_address_) {
-        arrays_[index].bytes = needed_bytes(index);
-        if (given_[index].room < arrays_[index].bytes) refuse_size(index, given_[index].room);
+    if (change_ == Change::anything) {
+        update_extents();
+        for (const size_t index : by_address_) {
+            arrays_[index].bytes = needed_bytes(index);
+            if (given_[index].room < arrays_[index].bytes) refuse_size(index, given_[index].room);
+        }
+        check_overlaps();
     }
-    check_overlaps();
-    changed_ = false;
+    change_ = Change::nothing;
 }
 
 void Arguments::check_texture(uint64_t address) const {

@@ -23,8 +23,10 @@ public:
     void check_extern(std::string_view name, std::span<const DataType> types) const;
     void provide(std::string_view name, ProvidedExtern provided);
 
-    /// Whether anything has been given a new value since `check_arrays` last passed.
-    bool changed() const { return changed_; }
+    /// New values for scalars that had one need none of the checks, whose time grows with the number of arrays.
+    enum class Change { nothing, scalars, anything };
+    /// Since `check_arrays` last passed.
+    Change change() const { return change_; }
     /// `used` marks the externs that some node calls.
     void check_complete(const std::vector<bool>& used) const;
     /// Sizes and overlaps, which can't be judged until all the arguments are in.
@@ -66,7 +68,7 @@ private:
     Evaluator extents_;
     std::vector<bool> extent_varies_;
     std::vector<size_t> by_address_;
-    bool changed_ = true;
+    Change change_ = Change::anything;
 };
 
 }  // namespace cgc::core

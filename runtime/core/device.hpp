@@ -27,8 +27,8 @@ struct BoundArray {
 struct LaunchValues {
     /// The bits of each of the variant's expressions.
     std::span<const uint64_t> values;
-    /// Nonzero for each expression whose value differs from the last launch's. Empty if none does.
-    std::span<const uint8_t> changed;
+    /// The expressions whose values have changed since the last launch.
+    std::span<const format::ExprIndex> changed;
     std::span<const ProvidedExtern> externs;
     /// By parameter; zeros for sizes and scalars.
     std::span<const BoundArray> arrays;

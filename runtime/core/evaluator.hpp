@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "runtime/format/image.hpp"
@@ -12,44 +13,49 @@ namespace cgc::core {
 class Evaluator {
 public:
     explicit Evaluator(const std::vector<format::Expression>& expressions)
-        : expressions_(expressions), values_(expressions.size()), changed_(expressions.size(), 1) {
-        std::vector<bool> varies(expressions.size());
+        : expressions_(expressions), values_(expressions.size()), is_changed_(expressions.size(), 1) {
+        std::vector<bool> varies(expressions.size()), has_parameter(expressions.size());
         for (format::ExprIndex i = 0; i < expressions.size(); ++i) {
             const auto& e = expressions[i];
             const int count = format::operand_count(e.op, e.index);
             varies[i] = (count == 0 && e.op != format::Op::constant) || e.op == format::Op::texture;
-            for (int k = 0; k < count; ++k) varies[i] = varies[i] || varies[e.operands[k]];
+            has_parameter[i] = e.op == format::Op::parameter;
+            for (int k = 0; k < count; ++k) {
+                varies[i] = varies[i] || varies[e.operands[k]];
+                has_parameter[i] = has_parameter[i] || has_parameter[e.operands[k]];
+            }
+            if (has_parameter[i]) with_parameters_.push_back(i);
             if (varies[i]) {
                 varying_.push_back(i);
             } else {
                 values_[i] = count == 0 ? e.immediate : compute(e);
             }
+            changed_.push_back(i);
         }
     }
 
     /// `leaf` gives the bits of a parameter, an address or a condition, and of a texture whose operands have new
     /// `values`. Allocates nothing.
     template <class Leaf>
-    void update(const Leaf& leaf) {
-        for (const format::ExprIndex i : varying_) {
+    void update(const Leaf& leaf, bool only_parameters_changed = false) {
+        for (const format::ExprIndex i : only_parameters_changed ? with_parameters_ : varying_) {
             const auto& e = expressions_[i];
             const int count = format::operand_count(e.op, e.index);
-            const auto has_changed = [&](format::ExprIndex operand) { return changed_[operand] != 0; };
+            const auto has_changed = [&](format::ExprIndex operand) { return is_changed_[operand] != 0; };
             if (count != 0 && std::none_of(e.operands.begin(), e.operands.begin() + count, has_changed)) continue;
             const uint64_t bits = count == 0 || e.op == format::Op::texture ? leaf(e) : compute(e);
             if (bits == values_[i]) continue;
             values_[i] = bits;
-            changed_[i] = 1;
-            any_changed_ = true;
+            if (!std::exchange(is_changed_[i], 1)) changed_.push_back(i);
         }
     }
 
     std::span<const uint64_t> values() const { return values_; }
-    /// Marks what has changed since `settle`, and at first everything. Empty if nothing has.
-    std::span<const uint8_t> changed() const { return any_changed_ ? changed_ : std::span<const uint8_t>(); }
+    /// What has changed since `settle`, and at first everything.
+    std::span<const format::ExprIndex> changed() const { return changed_; }
     void settle() {
-        if (any_changed_) std::fill(changed_.begin(), changed_.end(), 0);
-        any_changed_ = false;
+        for (const format::ExprIndex i : changed_) is_changed_[i] = 0;
+        changed_.clear();
     }
 
 private:
@@ -63,9 +69,10 @@ private:
 
     const std::vector<format::Expression>& expressions_;
     std::vector<format::ExprIndex> varying_;
+    std::vector<format::ExprIndex> with_parameters_;
     std::vector<uint64_t> values_;
-    std::vector<uint8_t> changed_;
-    bool any_changed_ = true;
+    std::vector<uint8_t> is_changed_;
+    std::vector<format::ExprIndex> changed_;
 };
 
 }  // namespace cgc::core

@@ -53,9 +53,11 @@ struct Graph::State {
     }
 
     core::LaunchValues checked_values() {
-        if (arguments.changed()) {
-            arguments.check_complete(externs_used);
-            evaluator.update([&](const format::Expression& leaf) { return leaf_value(leaf); });
+        using Change = core::Arguments::Change;
+        if (const Change change = arguments.change(); change != Change::nothing) {
+            if (change == Change::anything) arguments.check_complete(externs_used);
+            evaluator.update([&](const format::Expression& leaf) { return leaf_value(leaf); },
+                             change == Change::scalars);
             for (const auto& requirement : variant.requirements) {
                 if (evaluator.values()[requirement.condition] == 0) {
                     throw Error(Error::Kind::program, requirement.message);

@@ -11,7 +11,7 @@ namespace cgc::gpu {
 struct Slot {
     const format::Node& node;
     std::unique_ptr<Step> step;
-    std::vector<format::ExprIndex> inputs;
+    bool is_stale = false;  ///< The executable graph has older values.
     /// CUDA doesn't say that a disabled node passes on the order of a programmatic edge, so a kernel that has ever
     /// been empty gets ordinary edges.
     bool was_empty = false;

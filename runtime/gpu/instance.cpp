@@ -69,9 +69,10 @@ public:
           pinned_(pin(backend, variant_.host_bytes)),
           environment_{image,  variant_,      backend.context(), backend.share(),
                        *code_, stream_.get(), decisions_.at(0),  failure_},
-          externs_(image.externs.size()) {
+          externs_(image.externs.size()),
+          readers_(variant_.expressions.size()),
+          callers_(image.externs.size()) {
         add_slots(variant_.nodes, false);
-        stale_.resize(slots_.size());
     }
 
     ~Instance() override {
@@ -115,7 +116,7 @@ public:
         note_changes(values);
         if (is_capturing(stream)) return join_capture(values, stream);
         if (always_stepwise_) return launch_stepwise(values, stream, {});
-        if (!executable_ || (any_stale_ && !update(values))) rebuild(values);
+        if (!executable_ || (!stale_.empty() && !update(values))) rebuild(values);
         const NamedRange range(name());
         check(driver().cuGraphLaunch(executable_.get(), stream), "launch graph", name());
         launched_ = true;
@@ -173,36 +174,46 @@ private:
     void add_slots(const std::vector<format::Node>& nodes, bool is_body) {
         for (const auto& node : nodes) {
             slots_.push_back({node, make_step(environment_, node, is_body)});
-            if (Slot& slot = slots_.back(); slot.step) slot.inputs = slot.step->inputs();
+            if (const auto& step = slots_.back().step) {
+                for (const format::ExprIndex input : step->inputs()) readers_[input].push_back(slots_.size() - 1);
+            }
+            if (node.kind == format::NodeKind::host || node.kind == format::NodeKind::extern_graph)
+                callers_[node.index].push_back(slots_.size() - 1);
             for (const auto& body : node.bodies) add_slots(body, true);
         }
     }
 
+    /// It looks at no node that is unaffected, so that a change costs the same in a graph of any size.
     void note_changes(const core::LaunchValues& values) {
-        const bool same_externs = std::equal(externs_.begin(), externs_.end(), values.externs.begin());
-        if (values.changed.empty() && same_externs) return;
-        const auto has_changed = [&](format::ExprIndex input) { return values.changed[input] != 0; };
-        for (size_t i = 0; i < slots_.size(); ++i) {
-            const auto& [node, step, inputs, was_empty] = slots_[i];
-            const bool calls = node.kind == format::NodeKind::host || node.kind == format::NodeKind::extern_graph;
-            if ((calls && externs_[node.index] != values.externs[node.index]) ||
-                (!values.changed.empty() && std::any_of(inputs.begin(), inputs.end(), has_changed))) {
-                step->invalidate();
-                stale_[i] = any_stale_ = changed_since_built_ = true;
-            }
+        for (const format::ExprIndex changed : values.changed) mark_stale(readers_[changed]);
+        for (size_t i = 0; i < externs_.size(); ++i) {
+            if (std::exchange(externs_[i], values.externs[i]) != values.externs[i]) mark_stale(callers_[i]);
         }
-        std::copy(values.externs.begin(), values.externs.end(), externs_.begin());
+    }
+
+    void mark_stale(const std::vector<size_t>& slots) {
+        for (const size_t i : slots) {
+            slots_[i].step->invalidate();
+            if (!std::exchange(slots_[i].is_stale, true)) stale_.push_back(i);
+            changed_since_built_ = true;
+        }
+    }
+
+    void clear_stale() {
+        for (const size_t i : stale_) slots_[i].is_stale = false;
+        stale_.clear();
     }
 
     /// False if the graph must be built again.
     bool update(const core::LaunchValues& values) {
         const SetupScope scope(backend_.context());
         const Destination destination{false, values.values, values.externs, built_.conditions};
-        for (size_t i = 0; i < slots_.size(); ++i) {
-            if (stale_[i] && !update(*slots_[i].step, built_.nodes[i], destination)) return false;
-            stale_[i] = false;
+        // In the graph's order, as externs were first recorded.
+        std::ranges::sort(stale_);
+        for (const size_t i : stale_) {
+            if (!update(*slots_[i].step, built_.nodes[i], destination)) return false;
         }
-        any_stale_ = false;
+        clear_stale();
         return true;
     }
 
@@ -251,8 +262,8 @@ private:
             if (!node.enabled) check(driver().cuGraphNodeSetEnabled(instantiated, node.handle, 0), "disable a node");
         }
         executable_ = std::move(executable);
-        std::fill(stale_.begin(), stale_.end(), false);
-        any_stale_ = changed_since_built_ = false;
+        clear_stale();
+        changed_since_built_ = false;
     }
 
     /// A graph with conditional nodes can't be a child, so the nodes are made anew in the caller's graph.
@@ -306,12 +317,13 @@ private:
     const Environment environment_;
     std::vector<core::ProvidedExtern> externs_;
     std::vector<Slot> slots_;
+    std::vector<std::vector<size_t>> readers_;  ///< The slots that read each expression,
+    std::vector<std::vector<size_t>> callers_;  ///< and that call each extern.
 
     Owned<CUgraph> graph_;
     Owned<CUgraphExec> executable_;
     Built built_;
-    std::vector<bool> stale_;  ///< By slot: the executable has older values.
-    bool any_stale_ = false;
+    std::vector<size_t> stale_;  ///< The slots that are.
     bool changed_since_built_ = false;
     bool launched_ = false;
     bool captured_ = false;
