@@ -28,6 +28,7 @@ const std::vector<format::Choice>& all_choices() {
             {"programmatic", {0, 1, 2}},
             {"release", {0, 2, 1}},
             {"count_blocks", {0, 1}},
+            {"shared_scalars", {10, 0, 1}},
             {"tile_always", {0, 1}},
             {"tile_depth", {0, 4, 8, 2, 16, 1, 32}},
             {"tile_threads", {0, 256, 512, 128, 1024}},

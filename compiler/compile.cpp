@@ -7,15 +7,15 @@
 #include <set>
 
 #include "compiler/architectures.hpp"
+#include "compiler/build.hpp"
 #include "compiler/choices.hpp"
 #include "compiler/elaborate/elaborate.hpp"
 #include "compiler/emit/lower.hpp"
-#include "compiler/emit/nvrtc.hpp"
 #include "compiler/gpus.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/report/report.hpp"
-#include "compiler/spills.hpp"
 #include "compiler/support/large_stack.hpp"
+#include "compiler/support/toolkit.hpp"
 
 namespace cgc {
 namespace {
@@ -30,11 +30,11 @@ Diagnostic warning_for(const MissingHeader& header) {
 }
 
 /// Runs `work`, and throws its errors as one.
-std::string with_diagnostics(const format::Request& request, const std::function<void(Sources&, Diagnostics&)>& work) {
-    Sources sources;
+std::string with_diagnostics(const format::Request& request, Sources& sources,
+                             const std::function<void(Diagnostics&)>& work) {
     Diagnostics diagnostics;
     try {
-        run_on_large_stack([&] { work(sources, diagnostics); });
+        run_on_large_stack([&] { work(diagnostics); });
     } catch (const Rejection& rejection) {
         diagnostics.report(rejection);
     }
@@ -45,59 +45,6 @@ std::string with_diagnostics(const format::Request& request, const std::function
 }
 
 using Report = format::Request::Report;
-
-/// An analysed graph taken all the way.
-struct Build {
-    ir::Graph graph;
-    format::Variant variant;
-    std::string ir_text;
-};
-
-Build plan_and_lower(ir::Graph graph, const format::Request& request, const Architecture& architecture,
-                     const Sources& sources) {
-    Build build{std::move(graph)};
-    const std::string_view shown = request.after_pass.empty() ? passes::pass_names().back() : request.after_pass;
-    passes::optimise(build.graph, [&](std::string_view pass) {
-        if (request.report == Report::ir && pass == shown) build.ir_text = report::ir_text(build.graph);
-    });
-    build.variant = emit::lower(build.graph, sources);
-    build.variant.architecture = architecture.target.architecture;
-    build.variant.architecture_specific = architecture.target.architecture_specific;
-    build.variant.family_specific = architecture.target.family_specific;
-    build.variant.is_ptx = architecture.is_ptx;
-    return build;
-}
-
-/// A plan rests on estimates of registers. Where the cubin shows that one was too low, it plans again.
-Build build(ir::Graph graph, const format::Request& request, const Architecture& architecture, Sources& sources) {
-    if (request.source_only) return plan_and_lower(std::move(graph), request, architecture, sources);
-    Build first = plan_and_lower(graph, request, architecture, sources);
-    try {
-        emit::compile_modules(first.variant, request, sources);
-    } catch (const Rejection&) {
-        // Nothing has compiled a lockstep copy before, and C++ has more that a closure can't capture than the importer
-        // knows.
-        if (!first.graph.statistics.contains("kernels run in lockstep")) throw;
-        graph.settings.choices["plan_lockstep"] = 0;
-        return build(std::move(graph), request, architecture, sources);
-    }
-    const Spills spills = find_spills(first.graph, first.variant);
-    if (spills.in_tiles) {
-        ++graph.tile_spills;
-        ++graph.statistics["tilings planned again for their registers"];
-        return build(std::move(graph), request, architecture, sources);
-    }
-    if (spills.registers.empty()) return first;
-
-    for (const auto& [kernel, registers] : spills.registers)
-        graph.kernels[kernel].registers = std::max(graph.kernels[kernel].registers, registers);
-    Build second = plan_and_lower(std::move(graph), request, architecture, sources);
-    constexpr auto source = &format::Module::source;
-    if (std::ranges::equal(first.variant.modules, second.variant.modules, {}, source, source)) return first;
-    emit::compile_modules(second.variant, request, sources);
-    ++second.graph.statistics["graphs planned again for their registers"];
-    return std::move(find_spills(second.graph, second.variant).bytes < spills.bytes ? second : first);
-}
 
 void apply_settings(format::Request request, const Architecture& architecture, ir::Graph& graph) {
     const uint32_t number = architecture.target.architecture;
@@ -110,15 +57,28 @@ void apply_settings(format::Request request, const Architecture& architecture, i
     graph.settings.level = std::min<int>(request.level, chosen(graph, "level"));
 }
 
+/// What a workspace keeps for one target.
+struct Kept {
+    /// Each compilation may add code to the units.
+    static constexpr int most_uses = 100;
+
+    Sources sources;
+    std::optional<elaborate::Elaboration> elaboration;
+    emit::CompiledModules modules;
+    int uses = 0;
+};
+
 /// Each architecture is compiled from the start, since `__CUDA_ARCH__` can change what a kernel does.
-format::Compilation compile_for(const format::Request& request, const Architecture& architecture) {
+format::Compilation compile_with(Kept& kept, const format::Request& request, const Architecture& architecture) {
     format::Compilation result;
-    result.warnings = with_diagnostics(request, [&](Sources& sources, Diagnostics& diagnostics) {
+    Sources& sources = kept.sources;
+    result.warnings = with_diagnostics(request, sources, [&](Diagnostics& diagnostics) {
         const kernels::Target& target = architecture.target;
-        auto [written, files] = elaborate::elaborate(
-            signature::names_cuda_file(request) ? signature::graph_to_compile(request, target, sources, diagnostics)
-                                                : request,
-            target, sources, diagnostics);
+        const format::Request own = signature::names_cuda_file(request)
+                                        ? signature::graph_to_compile(request, target, sources, diagnostics)
+                                        : request;
+        if (!kept.elaboration) kept.elaboration.emplace(own, target, sources);
+        auto [written, files] = kept.elaboration->run(own, diagnostics);
         if (diagnostics.has_errors()) return;
         apply_settings(request, architecture, written);
         written.sources = &sources;
@@ -127,7 +87,7 @@ format::Compilation compile_for(const format::Request& request, const Architectu
         passes::check_accesses(written, sources, diagnostics);
         if (diagnostics.has_errors()) return;
 
-        auto [graph, variant, ir_text] = build(std::move(written), request, architecture, sources);
+        auto [graph, variant, ir_text] = build(std::move(written), request, architecture, sources, kept.modules);
         result.image = emit::lower_signature(graph);
         result.image.variants.push_back(std::move(variant));
         result.report = std::move(ir_text);
@@ -145,6 +105,23 @@ format::Compilation compile_for(const format::Request& request, const Architectu
     return result;
 }
 
+format::Compilation compile_for(const format::Request& request, const Architecture& architecture,
+                                std::unique_ptr<Kept>& slot) {
+    std::unique_ptr<Kept> kept = std::move(slot);
+    const auto attempt = [&] {
+        format::Compilation result = compile_with(*kept, request, architecture);
+        // The graph that stands for a function is written anew for each request.
+        if (++kept->uses < Kept::most_uses && !signature::names_cuda_file(request)) slot = std::move(kept);
+        return result;
+    };
+    try {
+        if (kept) return attempt();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): only a fresh start is sure to give the right messages
+    }
+    kept = std::make_unique<Kept>();
+    return attempt();
+}
+
 bool same_signature(const format::Image& a, const format::Image& b) {
     const auto interface = [](const format::Image& image) {
         return format::serialize({.parameters = image.parameters, .extents = image.extents, .externs = image.externs});
@@ -152,9 +129,31 @@ bool same_signature(const format::Image& a, const format::Image& b) {
     return interface(a) == interface(b);
 }
 
-}  // namespace
+/// For the cache.
+void consult_tools(format::Compilation& compilation) {
+    for (const char* file : {"include/cuda.h", "include/cuda_runtime.h", "include/cccl/cuda/std/version",
+                             "nvvm/libdevice/libdevice.10.bc", "lib64/libnvrtc.so.13", "lib/libnvrtc.so.13"}) {
+        compilation.consulted.insert(toolkit_root() / file);
+    }
+    // The toolkit's root has its links resolved, and an upgrade may only move this one.
+    compilation.consulted.insert("/usr/local/cuda/include/cuda.h");
+}
 
-format::Compilation compile(const format::Request& request) {
+class Workspace final : public format::Workspace {
+public:
+    format::Compilation compile(const format::Request& request) override;
+
+private:
+    std::unique_ptr<Kept>& slot_for(const Architecture& architecture) {
+        const kernels::Target& target = architecture.target;
+        return slots_[{target.architecture_name(), architecture.is_ptx, target.fmad, target.fast_math,
+                       target.architecture_list}];
+    }
+
+    std::map<std::tuple<std::string, bool, bool, bool, std::vector<uint32_t>>, std::unique_ptr<Kept>> slots_;
+};
+
+format::Compilation Workspace::compile(const format::Request& request) {
     const std::vector<std::string_view> passes = passes::pass_names();
     if (!request.after_pass.empty() && std::ranges::count(passes, request.after_pass) == 0) {
         throw Error(Error::Kind::usage,
@@ -163,9 +162,11 @@ format::Compilation compile(const format::Request& request) {
     check_choices(request.steering.choices);
     const std::vector<Architecture> architectures = architectures_of(request);
     std::vector<std::future<format::Compilation>> others;
-    for (size_t i = 1; i < architectures.size(); ++i)
-        others.push_back(std::async(std::launch::async, compile_for, std::cref(request), architectures[i]));
-    format::Compilation result = compile_for(request, architectures.front());
+    for (size_t i = 1; i < architectures.size(); ++i) {
+        others.push_back(std::async(std::launch::async, compile_for, std::cref(request), architectures[i],
+                                    std::ref(slot_for(architectures[i]))));
+    }
+    format::Compilation result = compile_for(request, architectures.front(), slot_for(architectures.front()));
 
     for (std::future<format::Compilation>& pending : others) {
         format::Compilation other;
@@ -192,12 +193,20 @@ format::Compilation compile(const format::Request& request) {
     result.image.alignment = request.alignment;
     result.image.fmad = request.fmad;
     result.image.fast_math = request.fast_math;
+    consult_tools(result);
     return result;
 }
 
+}  // namespace
+
+format::Compilation compile(const format::Request& request) { return Workspace().compile(request); }
+
+std::unique_ptr<format::Workspace> new_workspace() { return std::make_unique<Workspace>(); }
+
 std::vector<format::DeclaredParameter> declared_parameters(const format::Request& request) {
     std::vector<format::DeclaredParameter> parameters;
-    with_diagnostics(request, [&](Sources& sources, Diagnostics& diagnostics) {
+    Sources sources;
+    with_diagnostics(request, sources, [&](Diagnostics& diagnostics) {
         const kernels::Target target = architectures_of(request).front().target;
         parameters = elaborate::signature(
             signature::names_cuda_file(request) ? signature::graph_to_describe(request, target, sources) : request,
@@ -208,7 +217,8 @@ std::vector<format::DeclaredParameter> declared_parameters(const format::Request
 
 signature::Starter make_starter(const format::Request& request, const std::string& import_path) {
     signature::Starter starter;
-    const std::string warnings = with_diagnostics(request, [&](Sources& sources, Diagnostics& diagnostics) {
+    Sources sources;
+    const std::string warnings = with_diagnostics(request, sources, [&](Diagnostics& diagnostics) {
         starter = signature::starter_for(request, import_path, architectures_of(request).front().target, sources,
                                          diagnostics);
     });

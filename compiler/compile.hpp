@@ -2,11 +2,14 @@
 #pragma once
 
 #include "compiler/signature/function_graph.hpp"
-#include "runtime/format/compilation.hpp"
+#include "runtime/format/compiler_entry.hpp"
 
 namespace cgc {
 
 format::Compilation compile(const format::Request& request);
+
+/// Its `compile` means the same as that one.
+std::unique_ptr<format::Workspace> new_workspace();
 
 /// The signature of the graph that `compile` would pick.
 std::vector<format::DeclaredParameter> declared_parameters(const format::Request& request);

@@ -18,7 +18,7 @@ constexpr uint32_t harmless_tile_stack_bytes = 128;
 class SpillFinder {
 public:
     SpillFinder(const Graph& graph, const format::Variant& variant) : graph_(graph), variant_(variant) {
-        for (const format::Module& module : variant.modules) resources_.merge(read_resources(module.code));
+        for (const format::Module& module : variant.modules) resources_.push_back(read_resources(module.code));
     }
 
     void search(const Body& body, const std::vector<format::Node>& lowered) {
@@ -34,7 +34,8 @@ public:
 
 private:
     void inspect(const Node& node, const format::Node& lowered) {
-        const auto [registers, stack_bytes] = resources_[variant_.kernels[lowered.index].name];
+        const format::Symbol& kernel = variant_.kernels[lowered.index];
+        const auto [registers, stack_bytes] = resources_[kernel.module][kernel.name];
         const int64_t threads =
             int64_t{lowered.block[0]} * lowered.block[1] * lowered.block[2] * std::max(1U, node.blocks_to_hold);
         // An address that didn't fold to a constant puts a whole brick on the stack.
@@ -57,7 +58,7 @@ private:
 
     const Graph& graph_;
     const format::Variant& variant_;
-    std::map<std::string, KernelResources> resources_;
+    std::vector<std::map<std::string, KernelResources>> resources_;  ///< By module.
     std::set<uint32_t> seen_;
 };
 

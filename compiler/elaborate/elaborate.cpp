@@ -18,14 +18,23 @@ ir::Graph elaborate_graph(Program& program, const format::Request& request, cons
 
 }  // namespace
 
-Elaborated elaborate(const format::Request& request, const kernels::Target& target, Sources& sources,
-                     Diagnostics& diagnostics) {
+Elaboration::Elaboration(format::Request request, kernels::Target target, Sources& sources)
+    : parsed_request_(std::move(request)), target_(std::move(target)), sources_(sources) {}
+
+Elaboration::~Elaboration() = default;
+
+Elaborated Elaboration::run(const format::Request& request, Diagnostics& diagnostics) {
     try {
-        const std::unique_ptr<Program> program = load_program(request, target, sources);
-        Elaborated result{elaborate_graph(*program, request, target, diagnostics)};
-        for (const Module& module : program->modules) {
+        if (!program_) program_ = load_program(parsed_request_, target_, sources_);
+        for (Module& module : program_->modules) {
+            // The other things that a module remembers are true whatever the sizes.
+            module.host_calls.clear();
+            module.needs_constants.clear();
+        }
+        Elaborated result{elaborate_graph(*program_, request, target_, diagnostics)};
+        for (const Module& module : program_->modules) {
             result.graph.units.push_back(module.unit);
-            if (module.index > 0 || !request.text) result.files.push_back(sources.name(module.file));
+            if (module.index > 0 || !request.text) result.files.push_back(sources_.name(module.file));
             if (module.host_unit)
                 std::ranges::copy(module.host_unit->included_files(), std::back_inserter(result.files));
         }

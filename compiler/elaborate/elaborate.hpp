@@ -12,10 +12,25 @@ struct Elaborated {
     std::vector<std::string> files;  ///< Those that were read, beyond what the units include.
 };
 
-/// Parses the request's file and its imports, evaluates what is known at compile time and inlines calls.
-/// The result is meaningless if `diagnostics` has errors afterwards.
-Elaborated elaborate(const format::Request& request, const kernels::Target& target, Sources& sources,
-                     Diagnostics& diagnostics);
+struct Program;
+
+/// A request's file and its imports. They are parsed once, for any number of requests that differ in nothing that
+/// parsing depends on: see `format::Workspace`.
+class Elaboration {
+public:
+    Elaboration(format::Request request, kernels::Target target, Sources& sources);
+    ~Elaboration();
+
+    /// Evaluates what is known at compile time and inlines calls. If `diagnostics` has errors afterwards, the result is
+    /// meaningless, and this can't be used again.
+    Elaborated run(const format::Request& request, Diagnostics& diagnostics);
+
+private:
+    const format::Request parsed_request_;
+    const kernels::Target target_;
+    Sources& sources_;
+    std::unique_ptr<Program> program_;
+};
 
 std::vector<format::DeclaredParameter> signature(const format::Request& request, const kernels::Target& target,
                                                  Sources& sources, Diagnostics& diagnostics);

@@ -10,6 +10,14 @@ constexpr char hole_start = '\x01', hole_end = '\x02';
 
 bool is_short_float(ScalarType type) { return type == ScalarType::f16 || type == ScalarType::bf16; }
 
+/// Whether the device gives what the host would, for any operands.
+bool is_plain_arithmetic(const ExprPool& exprs, const ExprNode& node) {
+    const auto is_number = [](ScalarType type) { return type != ScalarType::boolean && !format::is_floating(type); };
+    const bool is_total = node.op == Op::add || node.op == Op::subtract || node.op == Op::multiply ||
+                          node.op == Op::convert || node.op == Op::min || node.op == Op::max;
+    return is_total && is_number(node.type) && is_number(exprs.type(node.operands[0]));
+}
+
 std::string_view symbol_of(Op op) {
     switch (op) {
         case Op::negate:
@@ -32,6 +40,12 @@ std::string_view symbol_of(Op op) {
 }
 
 }  // namespace
+
+std::string type_of(const ExprPool& exprs, const Hole& hole) {
+    if (hole.type) return hole.type->spelling;
+    const std::string element(hole.is_buffer() ? "char*" : format::spelling(exprs.type(hole.values[0])));
+    return hole.is_table() ? fmt::format("cgc_support::Table<{}, {}>", element, hole.values.size()) : element;
+}
 
 void Code::add_line(std::string_view line) {
     if (line.starts_with('}')) --depth_;
@@ -61,8 +75,10 @@ std::string Code::signature() const {
 std::string Code::hole(Hole hole) {
     const size_t position = shares_holes ? positions_.try_emplace(hole, holes.size()).first->second : holes.size();
     if (position == holes.size()) holes.push_back(std::move(hole));
-    return fmt::format("{}{}{}", hole_start, position, hole_end);
+    return mark(position);
 }
+
+std::string Code::mark(size_t position) { return fmt::format("{}{}{}", hole_start, position, hole_end); }
 
 std::string Code::filled(const std::function<std::string(size_t)>& replacement) const {
     std::string result;
@@ -118,6 +134,13 @@ std::string Code::value(Expr expr) {
     if (const auto name_of_key = keys_.find(expr); name_of_key != keys_.end()) return name_of_key->second;
     const bool is_known = graph.exprs.known(expr) != Known::device;
     if ((is_known || node.op == Op::load) && graph.exprs.has(expr, Op::address)) loose_values.insert(expr);
+    if (is_known && arithmetic_depth > 0 && graph.exprs.has(expr, Op::parameter) &&
+        is_plain_arithmetic(graph.exprs, node)) {
+        --arithmetic_depth;
+        const std::string result = operation(node);
+        ++arithmetic_depth;
+        return fmt::format("({})({})", name, result);
+    }
     if (is_known) return hole({Hole::Kind::value, {expr}});
     if (node.op == Op::load) {
         const ExprNode place = graph.exprs[node.operands[0]];

@@ -26,6 +26,9 @@ struct Hole {
     auto operator<=>(const Hole&) const = default;
 };
 
+/// The C++ type of what fills a hole.
+std::string type_of(const ir::ExprPool& exprs, const Hole& hole);
+
 class Code {
 public:
     explicit Code(ir::Graph& graph) : graph(graph) {}
@@ -40,6 +43,8 @@ public:
     void add_lines(std::string_view lines);
 
     std::string hole(Hole hole);
+    /// What stands for one of `holes` in the text.
+    static std::string mark(size_t position);
     /// C++ for any expression. An address is a number here.
     std::string value(ir::Expr expr);
     /// Declares a constant that stands for a device value from here on, which nothing in the kernel may change.
@@ -67,6 +72,8 @@ public:
     std::map<ir::BufferId, std::string> flags;      ///< Which of a flag and its spare this trip uses.
     std::map<uint32_t, std::string> decisions;      ///< The variables that stand for conditions.
     bool shares_holes = true;                       ///< Between equal values.
+    /// How many operations deep the kernel works out integers that depend on scalars, rather than take each result.
+    int arithmetic_depth = 0;
     bool runs_backwards = false;
     bool has_tiles = false;  ///< It needs `tile_support_code`.
     /// What may lead to a buffer other than through its own hole: values, and the pointers among them.

@@ -1,6 +1,7 @@
 #include "compiler/emit/lower.hpp"
 
 #include "compiler/emit/module_writer.hpp"
+#include "compiler/emit/shared_scalars.hpp"
 #include "compiler/ir/order.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/kernels/effects/summary.hpp"
@@ -72,6 +73,7 @@ class Lowering {
 public:
     Lowering(Graph& graph, const Sources& sources)
         : graph_(graph),
+          shared_scalars_(graph),
           pointers_(graph),
           sources_(sources),
           modules_(graph, variant_),
@@ -162,7 +164,7 @@ private:
                     lowered.effects.push_back({*buffers_[effect.buffer], effect.begin, effect.end, effect.writes});
             }
             if (node.is_wrapped) {
-                Wrapper wrapper = wrap(graph_, pointers_, node);
+                Wrapper wrapper = shared_scalars_.wrapper_of(pointers_, node);
                 set_shape(lowered, wrapper);
                 lowered.cluster_blocks = wrapper.cluster_blocks;
                 lowered.cooperative = wrapper.cooperative;
@@ -219,6 +221,7 @@ private:
     void lower_work(const auto&, format::Node&) {}
 
     Graph& graph_;
+    const SharedScalars shared_scalars_;  ///< Before the rest, since it adds to the graph.
     const Pointers pointers_;
     const Sources& sources_;
     format::Variant variant_;

@@ -2,6 +2,8 @@
 
 #include <boost/algorithm/string/erase.hpp>
 
+#include "compiler/emit/shared_scalars.hpp"
+
 namespace cgc::emit {
 namespace {
 
@@ -49,7 +51,12 @@ uint32_t ModuleWriter::add_kernel(KernelId kernel) {
 
 uint32_t ModuleWriter::add_variable(const Buffer& variable) {
     Module& home = module(variable.index);
-    home.selection.variables.push_back(variable.symbol);
+    if (variable.symbol == SharedScalars::symbol) {
+        home.declarations =
+            fmt::format("alignas({}) __constant__ char {}[{}];\n", variable.alignment, variable.symbol, variable.bytes);
+    } else {
+        home.selection.variables.push_back(variable.symbol);
+    }
     variant_.variables.push_back({home.position, "&" + variable.symbol});
     return variant_.variables.size() - 1;
 }
@@ -97,10 +104,8 @@ void ModuleWriter::write_kernel(const Family& family, const std::vector<size_t>&
                 continue;
             }
         }
-        std::string type(hole.is_buffer() ? "char*" : format::spelling(graph_.exprs.type(hole.values[0])));
-        if (hole.is_table())
-            type = fmt::format("const __grid_constant__ cgc_support::Table<{}, {}>", type, hole.values.size());
-        if (hole.type) type = "const __grid_constant__ " + hole.type->spelling;
+        const std::string type =
+            (hole.is_table() || hole.type ? "const __grid_constant__ " : "") + type_of(graph_.exprs, hole);
         const bool is_named = hole.kind == Hole::Kind::buffer;
         uses.push_back(fmt::format(
             "cgc_{}{}", is_named ? identifier_from(graph_.buffers[graph_.exprs[hole.values[0]].index].name) : "p",
@@ -114,9 +119,9 @@ void ModuleWriter::write_kernel(const Family& family, const std::vector<size_t>&
 
     Module& home = module(wrapper.unit);
     const std::string name = fmt::format("{}cgc{}", identifier_from(family.name), variant_.kernels.size());
-    home.wrappers += fmt::format("\nextern \"C\" __global__ void {} {}({}) {{\n{}{}}}\n", wrapper.attributes, name,
-                                 fmt::join(parameters, ", "), assumptions,
-                                 wrapper.code.filled([&](size_t hole) { return uses[hole]; }));
+    home.wrappers +=
+        fmt::format("{}{} {}({}) {{\n{}{}}}\n", kernel_start, wrapper.attributes, name, fmt::join(parameters, ", "),
+                    assumptions, wrapper.code.filled([&](size_t hole) { return uses[hole]; }));
     home.bodies.insert(wrapper.code.bodies.begin(), wrapper.code.bodies.end());
     home.has_tiles |= wrapper.code.has_tiles;
     home.selection.picked_loops.insert(wrapper.code.picked_loops.begin(), wrapper.code.picked_loops.end());
@@ -166,7 +171,7 @@ void ModuleWriter::finish() {
             }
         }
         if (!module.wrappers.empty()) source.append("\n").append(support_code);
-        source.append(module.has_tiles ? tile_support_code : "").append(module.wrappers);
+        source.append(module.has_tiles ? tile_support_code : "").append(module.declarations).append(module.wrappers);
     }
 }
 

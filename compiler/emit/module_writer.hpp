@@ -7,6 +7,9 @@ namespace cgc::emit {
 
 class ModuleWriter {
 public:
+    /// Of each generated kernel's text.
+    static constexpr std::string_view kernel_start = "\nextern \"C\" __global__ void ";
+
     ModuleWriter(ir::Graph& graph, format::Variant& variant) : graph_(graph), variant_(variant) {}
 
     /// These give positions in the variant's `kernels` and `variables`.
@@ -33,6 +36,7 @@ private:
         kernels::Selection selection;
         std::set<ir::KernelId> bodies;
         std::set<std::string> types;
+        std::string declarations;  ///< Of our own variables.
         std::string wrappers;
         bool has_tiles = false;
     };

@@ -8,7 +8,7 @@
 #include "compiler/emit/ptx_errors.hpp"
 #include "compiler/kernels/device_ir.hpp"
 #include "compiler/support/diagnostics.hpp"
-#include "compiler/support/nvrtc_program.hpp"
+#include "compiler/support/nvrtc_headers.hpp"
 #include "compiler/support/toolkit.hpp"
 
 namespace cgc::emit {
@@ -69,35 +69,48 @@ std::vector<std::string> options_for(const format::Variant& variant, const forma
     return options;
 }
 
+std::unique_ptr<NvrtcProgram> compile_or_reject(const SourceMap& map, std::vector<std::string> options,
+                                                const std::vector<std::string>& addresses) {
+    if (auto program = compile_with_kept_headers(map.text_for_nvrtc(), options, addresses)) return program;
+    auto program = std::make_unique<NvrtcProgram>(map.text_for_nvrtc());
+    if (program->compile(options, addresses)) return program;
+    const std::string log = program->log();
+    if (!log.starts_with("ptxas") && log.find("\nptxas") == std::string::npos)
+        reject_errors(nvrtc_errors(log, map), log, map);
+    // Only PTX with line information can be traced to the source.
+    if (std::ranges::count(options, "-lineinfo") == 0) options.emplace_back("-lineinfo");
+    NvrtcProgram traced(map.text_for_nvrtc());
+    const NvrtcProgram& failed = traced.compile(options, addresses) ? *program : traced;
+    reject_errors(ptx_errors(failed.log(), failed.ptx(), map), log, map);
+}
+
 }  // namespace
 
-void compile_modules(format::Variant& variant, const format::Request& request, Sources& sources) {
-    for (uint32_t position = 0; position < variant.modules.size(); ++position) {
+size_t compile_modules(format::Variant& variant, const format::Request& request, Sources& sources,
+                       const CompiledModules& earlier, CompiledModules& compiled) {
+    size_t reused = 0;
+    for (uint32_t position = 0, count = variant.modules.size(); position < count; ++position) {
+        std::vector<std::string> options = options_for(variant, request);
+        std::ranges::move(kernels::precompiled_definitions(variant.modules[position].source),
+                          std::back_inserter(options));
+        reused += earlier.lend(variant, position, options);
         format::Module& module = variant.modules[position];
-        std::vector<format::Symbol*> unnamed;
-        for (auto* symbols : {&variant.kernels, &variant.variables}) {
-            for (format::Symbol& symbol : *symbols) {
-                if (symbol.module == position && symbol.name.empty()) unnamed.push_back(&symbol);
-            }
-        }
-        std::vector<std::string> addresses, options = options_for(variant, request);
-        for (const format::Symbol* symbol : unnamed) addresses.push_back(symbol->expression);
-        std::ranges::move(kernels::precompiled_definitions(module.source), std::back_inserter(options));
-        const SourceMap map(module.source, sources);
-        NvrtcProgram program(map.text_for_nvrtc());
-        if (!program.compile(options, addresses)) {
-            const std::string log = program.log();
-            if (!log.starts_with("ptxas") && log.find("\nptxas") == std::string::npos)
-                reject_errors(nvrtc_errors(log, map), log, map);
-            // Only PTX with line information can be traced to the source.
-            if (!request.line_info) options.emplace_back("-lineinfo");
-            NvrtcProgram traced(map.text_for_nvrtc());
-            const NvrtcProgram& failed = traced.compile(options, addresses) ? program : traced;
-            reject_errors(ptx_errors(failed.log(), failed.ptx(), map), log, map);
-        }
-        module.code = variant.is_ptx ? program.ptx() : program.cubin();
-        for (format::Symbol* symbol : unnamed) symbol->name = program.name_of(symbol->expression);
+        if (!module.code.empty()) continue;
+
+        std::vector<format::Symbol*> unnamed = symbols_of(variant, position);
+        std::erase_if(unnamed, [](const format::Symbol* symbol) { return !symbol->name.empty(); });
+        std::vector<std::string> addresses(unnamed.size()), all_options = options;
+        std::ranges::transform(unnamed, addresses.begin(), &format::Symbol::expression);
+        // A program that is compiled again has someone waiting for it. A build has other jobs for the processors.
+        if (!earlier.empty()) all_options.emplace_back("--split-compile=8");
+        const auto program = compile_or_reject(SourceMap(module.source, sources), all_options, addresses);
+
+        const std::string ptx = program->ptx();
+        module.code = variant.is_ptx ? ptx : program->cubin();
+        for (format::Symbol* symbol : unnamed) symbol->name = program->name_of(symbol->expression);
+        compiled.add(variant, position, options, ptx);
     }
+    return reused;
 }
 
 }  // namespace cgc::emit

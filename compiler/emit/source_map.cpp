@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "compiler/kernels/import/outline.hpp"
+#include "compiler/support/nvrtc_headers.hpp"
 
 namespace cgc::emit {
 namespace {
@@ -35,9 +36,11 @@ bool has_word(std::string_view text, std::string_view word) {
 }  // namespace
 
 SourceMap::SourceMap(const std::string& source, Sources& sources)
-    : sources_(sources), text_(kernels::line_mark(1, without_quotes("cgc.cu"))) {
+    : sources_(sources), text_(leading_directives(source)) {
+    const llvm::StringRef rest = llvm::StringRef(source).drop_front(text_.size());
+    text_ += kernels::line_mark(std::ranges::count(text_, '\n') + 1, without_quotes("cgc.cu"));
     Line next;
-    for (const llvm::StringRef line : llvm::split(source, '\n')) {
+    for (const llvm::StringRef line : llvm::split(rest, '\n')) {
         if (const auto mark = numbered_name(line, "#line")) {
             const std::string name = without_quotes(mark->second);
             text_ += kernels::line_mark(mark->first, name);

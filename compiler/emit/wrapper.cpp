@@ -89,7 +89,7 @@ void start_even_if_empty(Wrapper& wrapper, const Shape& shape) {
 
 }  // namespace
 
-Wrapper wrap(Graph& graph, const Pointers& pointers, const Node& node) {
+Wrapper wrap(Graph& graph, const Pointers& pointers, const Node& node, int arithmetic_depth) {
     const Shape shape = shape_of(graph, node);
     Wrapper wrapper{
         .code = Code(graph), .grid = shape.grid, .block = shape.block, .shared_bytes = dynamic_shared_bytes(node)};
@@ -117,6 +117,7 @@ Wrapper wrap(Graph& graph, const Pointers& pointers, const Node& node) {
     if (node.guard) write_guard(wrapper.code, node);
     if (node.always_starts) start_even_if_empty(wrapper, shape);
     wrapper.code.runs_backwards = node.runs_backwards;
+    wrapper.code.arithmetic_depth = arithmetic_depth;
     write_node(wrapper.code, node, {.threads = shape.threads()});
 
     if (!wrapper.code.bodies.empty()) wrapper.unit = graph.kernels[*wrapper.code.bodies.begin()].unit;

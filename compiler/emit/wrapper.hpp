@@ -20,6 +20,7 @@ struct Wrapper {
     bool fit_to_device = false;
 };
 
-Wrapper wrap(ir::Graph& graph, const ir::Pointers& pointers, const ir::Node& node);
+/// `arithmetic_depth` is as for Code.
+Wrapper wrap(ir::Graph& graph, const ir::Pointers& pointers, const ir::Node& node, int arithmetic_depth = 0);
 
 }  // namespace cgc::emit

@@ -16,13 +16,13 @@
 #include "runtime/gpu/target.hpp"
 #include "runtime/jit/digest.hpp"
 #include "runtime/jit/roots.hpp"
+#include "runtime/jit/workspaces.hpp"
 #include "runtime/store/store.hpp"
 
 namespace cgc::cache {
 namespace {
 
 using nlohmann::json;
-using Fingerprints = std::map<std::string, std::string>;
 
 /// Found as this library is loaded, since the loader's path may be relative and the working folder may change.
 const std::string compiler_path = [] {
@@ -99,12 +99,17 @@ std::string entry_name(const format::Request& request, const Roots& roots, const
     return digest(encode(key));
 }
 
+bool are_unchanged(const Fingerprints& inputs, const Roots& roots) {
+    return std::ranges::all_of(inputs, [&](const auto& input) {
+        const auto& [name, known] = input;
+        return known == (known.starts_with('@') ? stamp : contents_fingerprint)(roots.resolve(name));
+    });
+}
+
 std::optional<format::Compilation> restore(const std::string& body, const Roots& roots) {
     try {
         const json entry = json::from_cbor(body);
-        for (const auto& [name, known] : entry.at("inputs").get<Fingerprints>()) {
-            if (known != (known.starts_with('@') ? stamp : contents_fingerprint)(roots.resolve(name))) return {};
-        }
+        if (!are_unchanged(entry.at("inputs").get<Fingerprints>(), roots)) return {};
         format::Compilation compilation{
             format::deserialize(std::as_bytes(std::span(entry.at("image").get_binary())), "a cache entry")};
         entry.at("warnings").get_to(compilation.warnings);
@@ -131,7 +136,7 @@ int64_t start_time() {
 }
 
 /// Empty if a file changed while it was being compiled, since the compiler may have read either version.
-std::optional<std::string> record(const format::Compilation& compilation, const Roots& roots, int64_t started) {
+std::optional<Fingerprints> inputs_of(const format::Compilation& compilation, const Roots& roots, int64_t started) {
     Fingerprints inputs;
     const auto add = [&](const std::string& path, bool by_contents) {
         const std::string name = roots.portable(path);
@@ -139,14 +144,18 @@ std::optional<std::string> record(const format::Compilation& compilation, const 
         struct stat status{};
         return stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || nanoseconds(status.st_ctim) <= started;
     };
-    std::vector<std::string> files;
     for (const std::string& path : compilation.files) {
-        files.push_back(roots.portable(path));
-        if (!add(path, true) || inputs[files.back()].empty()) return {};
+        if (!add(path, true) || inputs[roots.portable(path)].empty()) return {};
     }
     for (const std::string& path : compilation.consulted) {
         if (!add(path, false)) return {};
     }
+    return inputs;
+}
+
+std::string record(const format::Compilation& compilation, const Fingerprints& inputs, const Roots& roots) {
+    json files = json::array();
+    for (const std::string& path : compilation.files) files.push_back(roots.portable(path));
     json choices = json::array();
     for (const auto& [name, values] : compilation.choices) choices.push_back(json::array({name, values}));
     const std::string image = format::serialize(compilation.image);
@@ -164,10 +173,22 @@ Roots roots_of(const format::Request& request) {
     return {request, std::filesystem::path(compiler_path).replace_filename("cgc/")};
 }
 
+/// Unlike an entry, a workspace holds the files' names as they were spelled.
+std::string workspace_name(const format::Request& request, const Roots& roots, const std::string& source) {
+    const format::Request parsed{.path = request.path,
+                                 .text = request.text,
+                                 .first_line = request.first_line,
+                                 .graph = request.graph,
+                                 .definitions = request.definitions};
+    std::error_code ignored;
+    return encode(json::array({entry_name(parsed, roots, source), request.path, request.include_directories,
+                               std::filesystem::current_path(ignored).string()}));
+}
+
 format::Compilation compile_or_restore(const format::Request& request) {
     const Store store;
     const auto source = request.text ? request.text : read_file(request.path);
-    if (!store.usable() || !source) return compiler().compile(request);
+    if (!store.usable() || !source) return compiler().new_workspace()->compile(request);
 
     const Roots roots = roots_of(request);
     const std::string name = entry_name(request, roots, *source);
@@ -175,8 +196,14 @@ format::Compilation compile_or_restore(const format::Request& request) {
         if (auto compilation = restore(*body, roots)) return std::move(*compilation);
     }
     const int64_t started = start_time();
-    format::Compilation compilation = compiler().compile(request);
-    if (const auto body = record(compilation, roots, started)) store.write(name, *body);
+    IdleWorkspace idle = take_workspace(workspace_name(request, roots, *source));
+    if (!idle.workspace || !are_unchanged(idle.inputs, roots)) idle = {idle.name, compiler().new_workspace()};
+    format::Compilation compilation = idle.workspace->compile(request);
+    if (std::optional<Fingerprints> inputs = inputs_of(compilation, roots, started)) {
+        store.write(name, record(compilation, *inputs, roots));
+        idle.inputs.merge(*inputs);
+        keep_workspace(std::move(idle));
+    }
     return compilation;
 }
 

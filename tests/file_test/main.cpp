@@ -86,12 +86,13 @@ void add_to_plan(const Directive& directive, Plan& plan) {
     if (earlier != Report::none && earlier != report) throw Failure("'ir' and 'explain' need a case each");
 }
 
-Program with_assertions(format::Request request) {
+Program with_assertions(format::Request request, format::Workspace& workspace) {
     request.checked = request.source_only = true;
-    return Program(compile(request).image);
+    return Program(workspace.compile(request).image);
 }
 
-void check_level(const Case& test, const Plan& plan, int level, const Settings& settings, History& history) {
+void check_level(const Case& test, const Plan& plan, int level, const Settings& settings, History& history,
+                 format::Workspace& workspace) {
     std::vector<Directive> directives = test.directives;
     std::erase_if(directives, [&](const Directive& directive) { return !directive.applies_at(level); });
     const bool runs = plan.device.empty() || plan.device == settings.device;
@@ -102,7 +103,7 @@ void check_level(const Case& test, const Plan& plan, int level, const Settings& 
 
     format::Compilation compilation;
     try {
-        compilation = compile(request);
+        compilation = workspace.compile(request);
     } catch (const Error& error) {
         if (error.kind() == Error::Kind::machine) throw;
         return check_diagnostics(directives, request.path, error.what(), true);
@@ -119,7 +120,7 @@ void check_level(const Case& test, const Plan& plan, int level, const Settings& 
                               : order == 0 ? checking_cpu_device(order)
                                            : cpu_device({.seed = order});
         const bool asserts = !gpu && order == 0 && level == 2;
-        run_steps(test.directives, level, asserts ? with_assertions(request) : program, device, history);
+        run_steps(test.directives, level, asserts ? with_assertions(request, workspace) : program, device, history);
     }
 }
 
@@ -136,9 +137,10 @@ Verdict check_case(const std::string& path, const Case& test, const Settings& se
     if (plan.expects_error) plan.levels = plan.levels.back();
 
     History history;
+    const std::unique_ptr<format::Workspace> workspace = new_workspace();
     for (const char level : plan.levels) {
         try {
-            check_level(test, plan, level - '0', settings, history);
+            check_level(test, plan, level - '0', settings, history, *workspace);
         } catch (const std::exception& error) {
             throw Failure(fmt::format("at -O{}: {}", level, error.what()));
         }

@@ -79,6 +79,7 @@ bool runs_rightly(const Program& program, const std::vector<Results>& expected, 
 Verdict check(const Program& program, const std::vector<int>& levels, const Settings& settings) {
     const bool gpu = settings.device == "gpu";
     const std::vector<Results> expected = evaluate(program);
+    const std::unique_ptr<format::Workspace> workspace = new_workspace();
     for (const int level : levels) {
         fmt::print("level {}\n", level);
         std::fflush(stdout);
@@ -87,7 +88,7 @@ Verdict check(const Program& program, const std::vector<int>& levels, const Sett
         if (!program.gpu.empty()) request.gpu = tiny_gpus().at(program.gpu);
         request.steering.choices = settings.choices;
         if (settings.nvrtc && level == 2) request.source_only = false;
-        format::Compilation compilation = compile(request);
+        format::Compilation compilation = workspace->compile(request);
         for (const auto& [name, count] : compilation.statistics)
             fmt::print("{}{} -O{} {}\n", statistic_mark, count, level, name);
         if (settings.fault) settings.fault(compilation.image.variants.front());
@@ -103,7 +104,8 @@ Verdict check(const Program& program, const std::vector<int>& levels, const Sett
         if (gpu || level == 0) continue;
         // Only -O2 assumes anything that could be asserted.
         request.checked = request.source_only = true;
-        if (!is_right(level == 2 ? cgc::Program(compile(request).image) : compiled, checking_cpu_device(settings.runs)))
+        if (!is_right(level == 2 ? cgc::Program(workspace->compile(request).image) : compiled,
+                      checking_cpu_device(settings.runs)))
             return Verdict::failed;
     }
     return Verdict::passed;

@@ -18,7 +18,7 @@ struct Outcome {
 
     explicit Outcome(const format::Request& request) {
         Diagnostics diagnostics;
-        graph = elaborate::elaborate(request, {}, sources, diagnostics).graph;
+        graph = elaborate::Elaboration(request, {}, sources).run(request, diagnostics).graph;
         messages = diagnostics.render(sources, request.colour);
     }
 };

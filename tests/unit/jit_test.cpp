@@ -89,6 +89,47 @@ TEST_CASE_METHOD(Project, "the cache follows contents, shadowing files and optio
     CHECK(size() == 6);
 }
 
+TEST_CASE_METHOD(Project, "a new size compiles only the kernels that it changes", "[jit]") {
+    const auto write_kernels = [&](int step) {
+        scratch.write("a project/k.cuh", "#include <cuda_fp16.h>\n#define STEP " + std::to_string(step) + R"(
+            __device__ int total;
+            __global__ void same(int* x) { x[threadIdx.x] = STEP * (int)__float2half(threadIdx.x); }
+            __global__ void count() { total += 5; }
+            __global__ void sized(int* x, int n) { x[0] = total + n; })");
+    };
+    write_kernels(1);
+    scratch.write("a project/g.cg", R"(import "k.cuh";
+        graph g(size n, out int x[3]) { same<<<1, 3>>>(x); count<<<1, 1>>>(); sized<<<1, 1>>>(x, n); })");
+    request.source_only = false;
+    request.architectures = {std::to_string(Device::find_gpu().value_or(DeviceInfo{.architecture = 90}).architecture)};
+    request.level = 2;
+    for (const char* pass : {"plan_chains", "plan_siblings", "plan_blocks", "plan_epilogues", "fuse_elements"})
+        request.steering.choices[pass] = 0;
+    const auto reused_at = [&](int n, const std::vector<int>& expected) {
+        request.values["n"] = std::to_string(n);
+        format::Compilation compilation = cache::compile(request);
+        for (const Device& device : test::devices()) {
+            const test::Integers x(device, {0, 0, 0});
+            Graph graph(Program(compilation.image), device);
+            graph.bind("x", x.memory);
+            graph.launch();
+            CHECK(x.read() == expected);
+        }
+        return compilation.statistics["kernels that were compiled already"];
+    };
+    CHECK(reused_at(10, {15, 1, 2}) == 0);
+    // `count` has the same text too, but must share its variable with `sized`.
+    CHECK(reused_at(20, {25, 1, 2}) == 1);
+    request.values["n"] = "-1";
+    CHECK_THROWS_AS(cache::compile(request), Error);
+    reused_at(30, {35, 1, 2});
+    write_kernels(2);
+    CHECK(reused_at(40, {45, 2, 4}) == 0);
+    request.level = 1;
+    reused_at(50, {55, 2, 4});
+    CHECK(reused_at(60, {65, 2, 4}) == 3);
+}
+
 TEST_CASE_METHOD(Project, "each GPU has an entry of its own in the cache", "[jit]") {
     size();
     for (const double round : {0.3, 0.4, 0.3}) {

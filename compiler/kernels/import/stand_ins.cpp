@@ -218,10 +218,14 @@ std::string preamble(const Slice& slice, const Outline& outline, const Session& 
     std::string text;
     const bool has_headers = !needs.headers.empty() || !standard_headers.empty();
     for (const std::string& header : needs.headers) text += "#include <" + header + ">\n";
-    if (has_headers || !for_nvrtc.empty() || !needs.typedefs.empty()) {
+    // In a conditional of their own, with no token, these can be precompiled.
+    if (!own_headers.empty()) {
         text += "#ifdef __CUDACC_RTC__\n";
         for (const std::string& header : own_headers) text += "#include <cuda/std/" + header + ">\n";
-        text += integer_names(needs, has_headers, slice) + for_nvrtc + "#else\n";
+        text += "#endif\n";
+    }
+    if (has_headers || !for_nvrtc.empty() || !needs.typedefs.empty()) {
+        text += "#ifdef __CUDACC_RTC__\n" + integer_names(needs, has_headers, slice) + for_nvrtc + "#else\n";
         for (const std::string& header : standard_headers) text += "#include <" + header + ">\n";
         text += integer_names(needs, false, slice) + "#endif\n";
     }

@@ -95,14 +95,15 @@ Verdict check(const Family& family, const Program& program, const Settings& sett
     };
     const auto device = [&](unsigned order) { return gpu ? Device::gpu() : cpu_device({.seed = order}); };
     announce(0, "the reference");
-    const Results reference = run(program, cgc::Program(compile(request_for(0)).image), device(0));
+    const std::unique_ptr<format::Workspace> workspace = new_workspace();
+    const Results reference = run(program, cgc::Program(workspace->compile(request_for(0)).image), device(0));
     require_finite(reference);
 
     for (const int level : settings.levels) {
         announce(level, "compiling");
         format::Request request = request_for(level);
         if (settings.nvrtc && level == 2) request.source_only = false;
-        format::Compilation compilation = compile(request);
+        format::Compilation compilation = workspace->compile(request);
         for (const std::string& statistic : family.statistics) {
             if (compilation.statistics.contains(statistic)) fmt::print("{}{}\n", optimised_mark, statistic);
         }
@@ -122,7 +123,7 @@ Verdict check(const Family& family, const Program& program, const Settings& sett
         }
         // Only -O2 assumes anything that could be asserted.
         request.checked = request.source_only = true;
-        const cgc::Program checked = level == 2 ? cgc::Program(compile(request).image) : compiled;
+        const cgc::Program checked = level == 2 ? cgc::Program(workspace->compile(request).image) : compiled;
         require_equal(run(program, checked, checking_cpu_device(settings.runs + 1)), reference);
     }
     return Verdict::passed;

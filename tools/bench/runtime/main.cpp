@@ -12,6 +12,7 @@
 #include <chrono>
 
 #include "runtime/gpu/backend.hpp"
+#include "runtime/jit/cache.hpp"
 #include "tests/support/scratch.hpp"
 
 namespace {
@@ -144,6 +145,44 @@ void measure_launch(const Workload& work) {
     fmt::print("launch call: with a new scalar {:.2f} us\n", median(changed));
 }
 
+/// A chain of launches that all take one scalar, with and without the table that shares it.
+void measure_scalar(const Workload& work, int nodes, int least_readers) {
+    const std::string source = R"(
+        kernel step(const float* x, float* y, int position, int n) {
+            const int i = blockIdx.x * blockDim.x + threadIdx.x;
+            if (i < n) y[i] = x[(97u * i + position) % n] + 1;
+        }
+        graph chain(size nodes, size n, inout float x[n], int position = 0) {
+            float t[n];
+            for (int k = 0; k < nodes / 2; k++) {
+                step<<<n / 256, 256>>>(x, t, position, n);
+                step<<<n / 256, 256>>>(t, x, position + k, n);
+            }
+        })";
+    const cgc::format::Request request{
+        .path = "chain.cg",
+        .text = source,
+        .values = {{"nodes", std::to_string(nodes)}, {"n", std::to_string(Workload::size)}},
+        .architectures = {"native"},
+        .steering = {.choices = {{"shared_scalars", least_readers}, {"plan_chains", 0}}}};
+    cgc::Graph graph(cgc::Program(cgc::cache::compile(request).image), work.device);
+    graph.bind("x", work.x);
+    std::array<std::vector<double>, 2> calls, launches;
+    for (int round = 0; round < 1000; ++round) {
+        const bool changes = round / 10 % 2 != 0;
+        launches[changes].push_back(microseconds([&] {
+            calls[changes].push_back(microseconds([&] {
+                if (changes) graph.set("position", round);
+                graph.launch(work.stream.get());
+            }));
+            work.device.synchronize(work.stream.get());
+        }));
+    }
+    fmt::print("{:4} nodes, scalar {}: the call {:.1f} us, with a new value {:.1f}; to the end {:.1f} and {:.1f}\n",
+               graph.nodes().size(), least_readers == 0 ? "passed" : "shared", median(calls[0]), median(calls[1]),
+               median(launches[0]), median(launches[1]));
+}
+
 void measure_leaks(const Workload& work, int rounds) {
     const auto run = [&](int count) {
         const double time = microseconds([&] {
@@ -181,6 +220,9 @@ int main(int argc, char** argv) try {
         fmt::print("{}\n", gpu->name);
         const Workload work;
         measure_launch(work);
+        for (const int nodes : {10, 30, 100, 500}) {
+            for (const int least_readers : {0, 10}) measure_scalar(work, nodes, least_readers);
+        }
         measure_leaks(work, argc > 1 ? std::stoi(argv[1]) : 10000);
     } else {
         fmt::print("skipped, no GPU: launches and leaks\n");
