@@ -62,6 +62,10 @@ Reader reader_of(Graph& graph, const Pointers& pointers, Node& node) {
 
 }  // namespace
 
+bool SharedScalars::is_writer(const Graph& graph, const Node& node) {
+    return &node == graph.body.nodes.data() && graph.statistics.contains(statistic);
+}
+
 SharedScalars::SharedScalars(Graph& graph) : graph_(graph) {
     if (graph.settings.level < 2) return;
     const size_t least_readers = chosen(graph, "shared_scalars");
@@ -136,8 +140,7 @@ void SharedScalars::add_writer() {
 }
 
 Wrapper SharedScalars::wrapper_of(const Pointers& pointers, const Node& node) const {
-    const bool is_writer = !tables_.empty() && &node == graph_.body.nodes.data();
-    Wrapper wrapper = wrap(graph_, pointers, node, is_writer ? writer_arithmetic_depth : 0);
+    Wrapper wrapper = wrap(graph_, pointers, node, is_writer(graph_, node) ? writer_arithmetic_depth : 0);
     const auto table = tables_.find(wrapper.unit);
     const auto reads = [&](const Effect& effect) { return effect.buffer == table->second.buffer && !effect.writes; };
     if (table == tables_.end() || std::ranges::none_of(node.effects, reads)) return wrapper;

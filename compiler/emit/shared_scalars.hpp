@@ -13,6 +13,8 @@ public:
     static constexpr std::string_view symbol = "cgc_scalars";
     static constexpr const char* statistic = "nodes that read shared scalars";
 
+    static bool is_writer(const ir::Graph& graph, const ir::Node& node);
+
     /// Adds the tables and their node to a scheduled graph, if it gains from them.
     explicit SharedScalars(ir::Graph& graph);
 

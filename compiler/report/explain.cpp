@@ -3,6 +3,7 @@
 #include <set>
 
 #include "compiler/emit/lower.hpp"
+#include "compiler/emit/shared_scalars.hpp"
 #include "compiler/ir/bricks.hpp"
 #include "compiler/ir/order.hpp"
 #include "compiler/ir/walk.hpp"
@@ -227,9 +228,12 @@ private:
             }
         }
         for (const auto& [is_programmatic, edges] : all) {
-            say(depth,
-                fmt::format("after [{}] {}{}: {}", numbers_of(edges.sources), emit::name_of(*edges.sources.front()),
-                            is_programmatic ? ", programmatic" : "", reasons(edges.bytes)));
+            const Node& source = *edges.sources.front();
+            say(depth, fmt::format("after [{}] {}{}: {}", numbers_of(edges.sources), emit::name_of(source),
+                                   is_programmatic ? ", programmatic" : "",
+                                   emit::SharedScalars::is_writer(graph_, source)
+                                       ? "no kernel may run while constant memory changes"
+                                       : reasons(edges.bytes)));
         }
     }
 
