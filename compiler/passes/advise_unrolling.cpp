@@ -2,6 +2,7 @@
 
 #include "compiler/choices.hpp"
 #include "compiler/ir/walk.hpp"
+#include "compiler/kernels/effects/inputs.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/plan/cost.hpp"
 #include "compiler/plan/legality.hpp"
@@ -29,6 +30,11 @@ struct Demand {
     Wide most_times = 0;
     bool is_nest_too_large = false;
     Wide trips_in_tiles = 0;  ///< There the addresses must be constants.
+    bool is_uneven = false;   ///< Some threads may make fewer trips.
+    bool has_fixed_bounds = true;
+
+    /// With a count, a thread that makes fewer trips would run them all one by one. Without, NVRTC finds the bound.
+    bool needs_no_count() const { return is_uneven && has_fixed_bounds && trips_in_tiles == 0 && times() == trips; }
 
     /// 0 leaves it to NVRTC.
     Wide times() const {
@@ -102,6 +108,9 @@ void advise_unrolling(Graph& graph) {
                 for (size_t i = 0; i < kernel.summary->loops.size(); ++i) {
                     const kernels::Loop& loop = kernel.summary->loops[i];
                     Demand& demand = demands[place_of(kernel, loop)];
+                    demand.is_uneven |= (demand.trips != 0 && demand.trips != launch.footprint->trips[i]) ||
+                                        kernels::inputs_of(*kernel.summary, loop.again).indices.any();
+                    demand.has_fixed_bounds &= launch.variation == Variation::none && has_fixed_integers(graph, launch);
                     demand.trips = std::max(demand.trips, launch.footprint->trips[i]);
                     demand.instructions = std::max<Wide>(demand.instructions, loop.instructions + recomputed);
                     // Blocks that wait for each other can't spare the registers.
@@ -124,7 +133,8 @@ void advise_unrolling(Graph& graph) {
     for (const auto& [place, demand] : demands) {
         const auto& [unit, file, line] = place;
         if (demand.times() <= 1) continue;
-        graph.unrolling[unit][{std::string(file), line}] = static_cast<uint32_t>(demand.times());
+        graph.unrolling[unit][{std::string(file), line}] =
+            demand.needs_no_count() ? 0 : static_cast<uint32_t>(demand.times());
         ++graph.statistics["loops in kernels unrolled"];
     }
 }

@@ -260,7 +260,9 @@ void add_unroll_pragmas(std::vector<Token>& tokens, const Outline& outline, cons
             return token.file == loop.file && token.line == loop.line && is_one_of(token, {"for", "while", "do"});
         };
         if (times == unrolling.end() || std::ranges::count_if(tokens, is_loop_here) != 1) continue;
-        const Token pragma{.text = "#pragma unroll " + std::to_string(times->second), .kind = Token::Kind::pragma};
+        // 0 stands for all of the trips.
+        const std::string count = times->second == 0 ? "" : " " + std::to_string(times->second);
+        const Token pragma{.text = "#pragma unroll" + count, .kind = Token::Kind::pragma};
         tokens.insert(tokens.begin() + i++, pragma);
     }
 }
