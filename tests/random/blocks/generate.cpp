@@ -128,7 +128,8 @@ private:
 
     void tiles() {
         const std::string input = latest(), result = output(input, input);
-        const int wide = dice_.pick({16, 16, 24, 32, w_}), high = dice_.pick({4, 8, 16});
+        const int wide = dice_.pick({16, 16, 24, 32, w_});
+        const int high = std::min(dice_.pick({4, 8, 16}), wide > 64 ? 8 : 16);  // A block has at most 1,024 threads.
         const bool is_swapped = dice_.chance(25);
         std::string grid_x = fmt::format("ceil_div(w, {}) + {}", wide, dice_.chance(10) ? 1 : 0);
         std::string grid_y = fmt::format("ceil_div(h, {})", high);
