@@ -2,10 +2,11 @@
 // The position is read from device memory, so that the same launches serve every token.
 #include <cuda_fp16.h>
 #include <float.h>
+#include <math.h>
 #include <stdint.h>
 
 constexpr int head_size = 64;  // in every size of GPT-2
-constexpr int attention_threads = 512;
+constexpr int wide_threads = 192, attention_threads = 512, picking_threads = 1024;
 
 struct Sum {
     __device__ float operator()(float a, float b) const { return a + b; }
@@ -18,9 +19,9 @@ struct Max {
     }
 };
 
-template <class T, class Op>
+template <int lanes = 32, class T, class Op>
 __device__ T warp_reduce(T value, Op op) {
-    for (int offset = 16; offset > 0; offset /= 2) value = op(value, __shfl_xor_sync(0xffffffff, value, offset));
+    for (int offset = lanes / 2; offset > 0; offset /= 2) value = op(value, __shfl_xor_sync(0xffffffff, value, offset));
     return value;
 }
 
@@ -42,12 +43,10 @@ __device__ float dot(float4 a, float4 b) { return a.x * b.x + a.y * b.y + a.z * 
 __device__ float dot16(const float* weights, const float* x) { return dot(load4(weights), load4(x)); }
 
 __device__ float dot16(const half* weights, const float* x) {
-    struct alignas(16) Halves {
-        half2 pair[4];
-    };
-    Halves w = *reinterpret_cast<const Halves*>(weights);
-    float2 a = __half22float2(w.pair[0]), b = __half22float2(w.pair[1]);
-    float2 c = __half22float2(w.pair[2]), d = __half22float2(w.pair[3]);
+    uint4 bits = *reinterpret_cast<const uint4*>(weights);
+    const half2* pairs = reinterpret_cast<const half2*>(&bits);
+    float2 a = __half22float2(pairs[0]), b = __half22float2(pairs[1]);
+    float2 c = __half22float2(pairs[2]), d = __half22float2(pairs[3]);
     return dot(make_float4(a.x, a.y, b.x, b.y), load4(x)) + dot(make_float4(c.x, c.y, d.x, d.y), load4(x + 4));
 }
 
@@ -88,6 +87,19 @@ __global__ void linear(const Weight* __restrict__ matrix, const float* __restric
     if (lane == 0) y[row] = sum + offset;
 }
 
+// The same with a block of wide_threads for each row, for a matrix whose rows are few and long.
+template <class Weight>
+__global__ void linear_wide(const Weight* __restrict__ matrix, const float* __restrict__ bias,
+                            const float* __restrict__ x, float* __restrict__ y, int columns) {
+    constexpr int step = 16 / sizeof(Weight);
+    __shared__ float partial[32];
+    const Weight* weights = matrix + (size_t)blockIdx.x * columns;
+    float offset = bias[blockIdx.x], sum = 0;
+    for (int k = threadIdx.x * step; k < columns; k += wide_threads * step) sum += dot16(weights + k, x + k);
+    sum = block_reduce(sum, Sum(), 0.0f, partial);
+    if (threadIdx.x == 0) y[blockIdx.x] = sum + offset;
+}
+
 // Splits a projection into the query, and this position's rows of the key-value cache.
 __global__ void split(const float* __restrict__ projected, const int* position, float* __restrict__ query,
                       float* __restrict__ keys, float* __restrict__ values, int width) {
@@ -102,48 +114,50 @@ __global__ void split(const float* __restrict__ projected, const int* position, 
         values[*position * width + i - 2 * width] = value;
 }
 
-// A block of attention_threads for each head, with a float of shared memory for each token of the context.
-__global__ void attend(const float* __restrict__ query, const float* __restrict__ keys,
-                       const float* __restrict__ values, const int* position, float* __restrict__ y, int width) {
-    constexpr int lanes = head_size / 4, groups = attention_threads / lanes;
-    extern __shared__ float scores[];
+// A block of attention_threads for each head. Each group of 16 threads keeps a running softmax over its share of the
+// tokens, whose keys and values it loads a batch at a time. Then the groups are merged.
+__global__ void __launch_bounds__(attention_threads, 1)
+    attend(const float* __restrict__ query, const float* __restrict__ keys, const float* __restrict__ values,
+           const int* position, float* __restrict__ y, int width) {
+    constexpr int lanes = head_size / 4, groups = attention_threads / lanes, batch = 4;
     __shared__ float tops[32], totals[32];
     __shared__ float4 mixed[groups][lanes];
-    int head = blockIdx.x * head_size, count = *position + 1;
-
+    int group = threadIdx.x / lanes, lane = threadIdx.x % lanes, column = blockIdx.x * head_size + 4 * lane;
+    int last = *position;
+    float4 q = load4(query + column), sum = {};
     float top = -FLT_MAX, total = 0;
-    for (int t = threadIdx.x; t < count; t += attention_threads) {
-        float sum = 0;
-        for (int k = head; k < head + head_size; k += 4) sum += dot16(keys + t * width + k, query + k);
-        scores[t] = sum / sqrtf(head_size);
-        top = fmaxf(top, scores[t]);
+    for (int first = 0; first <= last; first += batch * groups) {
+        float4 k[batch], v[batch];
+#pragma unroll
+        for (int j = 0; j < batch; j++) {
+            int t = min(first + j * groups + group, last);
+            k[j] = load4(keys + t * width + column), v[j] = load4(values + t * width + column);
+        }
+#pragma unroll
+        for (int j = 0; j < batch; j++) {
+            float score = warp_reduce<lanes>(dot(q, k[j]), Sum()) / sqrtf(head_size);
+            if (first + j * groups + group > last) score = -INFINITY;
+            float new_top = fmaxf(top, score), decay = expf(top - new_top), weight = expf(score - new_top);
+            top = new_top, total = total * decay + weight;
+            sum = make_float4(sum.x * decay + v[j].x * weight, sum.y * decay + v[j].y * weight,
+                              sum.z * decay + v[j].z * weight, sum.w * decay + v[j].w * weight);
+        }
     }
-    top = block_reduce(top, Max(), -FLT_MAX, tops);
-    for (int t = threadIdx.x; t < count; t += attention_threads) total += scores[t] = expf(scores[t] - top);
-    total = block_reduce(total, Sum(), 0.0f, totals);
-
-    // Each group of threads mixes its share of the tokens, and then the groups are added up.
-    int group = threadIdx.x / lanes, lane = threadIdx.x % lanes;
-    float4 sum = {};
-    for (int t = group; t < count; t += groups) {
-        float4 v = load4(values + t * width + head + 4 * lane);
-        float p = scores[t];
-        sum = make_float4(sum.x + p * v.x, sum.y + p * v.y, sum.z + p * v.z, sum.w + p * v.w);
-    }
-    mixed[group][lane] = sum;
-    __syncthreads();
+    float share = expf(top - block_reduce(top, Max(), -FLT_MAX, tops));
+    mixed[group][lane] = make_float4(sum.x * share, sum.y * share, sum.z * share, sum.w * share);
+    total = block_reduce(lane == 0 ? total * share : 0.0f, Sum(), 0.0f, totals);
     if (threadIdx.x < head_size) {
         float all = 0;
         for (int g = 0; g < groups; g++) all += reinterpret_cast<const float*>(mixed[g])[threadIdx.x];
-        y[head + threadIdx.x] = all / total;
+        y[blockIdx.x * head_size + threadIdx.x] = all / total;
     }
 }
 
-__global__ void gelu(float* x, int n) {
+__global__ void gelu(const float* __restrict__ x, float* __restrict__ y, int n) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i >= n) return;
     float v = x[i];
-    x[i] = 0.5f * v * (1 + tanhf(0.7978845608f * (v + 0.044715f * v * v * v)));
+    y[i] = 0.5f * v * (1 + tanhf(0.7978845608f * (v + 0.044715f * v * v * v)));
 }
 
 __global__ void add(float* __restrict__ x, const float* __restrict__ change, int n) {
@@ -195,12 +209,15 @@ __global__ void add_noise(float* logits, float temperature, uint64_t seed, const
     logits[i] -= temperature * logf(-logf(uniform));
 }
 
-// The first of the largest logits becomes the token after this position. One block of whole warps.
+// The first of the largest logits becomes the token after this position. One block of picking_threads.
 __global__ void pick_largest(const float* __restrict__ logits, const int* position, int* tokens, int n) {
     __shared__ unsigned long long partial[32];
-    unsigned long long best = 0;
-    for (int i = threadIdx.x; i < n; i += blockDim.x)
-        best = Max()(best, (unsigned long long)rank_of(logits[i]) << 32 | uint32_t(~i));
-    best = block_reduce(best, Max(), 0ull, partial);
+    float top = -INFINITY;
+    int token = 0;
+    for (int i = threadIdx.x; i < n; i += picking_threads) {
+        float logit = logits[i];
+        if (logit > top) top = logit, token = i;
+    }
+    auto best = block_reduce((unsigned long long)rank_of(top) << 32 | uint32_t(~token), Max(), 0ull, partial);
     if (threadIdx.x == 0) tokens[*position + 1] = ~uint32_t(best);
 }
