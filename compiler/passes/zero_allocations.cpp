@@ -194,7 +194,7 @@ private:
             if (touch.buffer != id || !touch.access->reads || has_written(id, touch.begin, Wide{touch.end}))
                 return true;
             const std::optional<Region>& region = touch.per_element;
-            if (!region || !domain_of(node) || region->stride < 0) return false;
+            if (!region || !domain_of(node)) return false;
             const auto writes_same = [&](const Touch& other) {
                 return other.buffer == id && other.access->writes && other.per_element == region;
             };
@@ -205,9 +205,10 @@ private:
                  std::ranges::none_of(&touch, touches.data() + touches.size(), writes_same)))
                 return true;
             const Polynomial base(exprs_, region->base);
-            const Polynomial end =
-                base + (element_count(node) + -1) * region->stride + (region->offset.high + region->size);
-            return has_written(id, touch.begin, end) || has_written(id, base + region->offset.low, end);
+            const Polynomial last = base + (element_count(node) + -1) * region->stride;
+            const Polynomial begin = (region->stride < 0 ? last : base) + region->offset.low;
+            const Polynomial end = (region->stride < 0 ? base : last) + (region->offset.high + region->size);
+            return has_written(id, touch.begin, end) || has_written(id, begin, end);
         });
     }
 
@@ -250,8 +251,10 @@ private:
     size_t position_ = 0;
 };
 
-/// Puts a fill before the first use of each buffer, in the list where it lives.
-void clear(Graph& graph, const std::multimap<BufferId, Interval>& ranges) {
+/// Puts a fill before the first use of each buffer, in the list where it lives. It waits for the last use of the
+/// buffer's predecessor, or else all of a line's allocations would be live at once.
+void clear(Graph& graph, const std::multimap<BufferId, Interval>& ranges,
+           const std::map<BufferId, BufferId>& predecessors) {
     std::vector<Node> fills;
     std::multimap<BufferId, size_t> waiting;
     for (const auto& [id, range] : ranges) {
@@ -264,6 +267,11 @@ void clear(Graph& graph, const std::multimap<BufferId, Interval>& ranges) {
                          {buffer.declaration, "fill"}});
     }
     analyse_new_nodes(graph, fills);
+    for (const auto& [id, earlier] : predecessors) {
+        std::vector<Effect>& effects = fills[waiting.find(id)->second].effects;
+        effects.push_back({earlier, 0, graph.buffers[earlier].bytes, true});
+        normalise(effects);
+    }
     for_each_body(graph.body, [&](Body& body) {
         std::vector<Node> nodes;
         for (Node& node : body.nodes) {
@@ -287,9 +295,11 @@ void zero_allocations(Graph& graph) {
     struct Line {
         size_t first_end = SIZE_MAX;
         uint64_t repeated_bytes = 0;
+        BufferId latest = 0;
     };
     std::map<std::pair<uint32_t, uint32_t>, Line> lines;
     std::multimap<BufferId, Interval> cleared;
+    std::map<BufferId, BufferId> predecessors;
     const Survey survey(graph);
     for (const auto& [id, allocation] : survey.allocations) {
         if (!allocation.may_read_unwritten) continue;
@@ -298,7 +308,13 @@ void zero_allocations(Graph& graph) {
         Line& line = lines[{buffer.declaration.file, buffer.declaration.begin}];
         const bool is_repeated = line.first_end < allocation.first_use;
         Ranges to_clear = allocation.to_clear;
-        if (is_repeated && line.repeated_bytes + buffer.bytes > most_repeated_bytes) to_clear.add(whole);
+        if (is_repeated && line.repeated_bytes + buffer.bytes > most_repeated_bytes) {
+            to_clear.add(whole);
+            if (graph.buffers[line.latest].home == buffer.home &&
+                survey.allocations.at(line.latest).last_use < allocation.first_use)
+                predecessors[id] = line.latest;
+        }
+        line.latest = id;
         for (const Interval range : to_clear.all()) cleared.emplace(id, range.intersect(whole));
         line.first_end = std::min(line.first_end, allocation.last_use);
         if (to_clear.gaps_in(whole).empty()) continue;
@@ -308,7 +324,7 @@ void zero_allocations(Graph& graph) {
         buffer.name = "zeroed " + buffer.name;
         ++graph.statistics["allocations with a zeroed place of their own"];
     }
-    if (!cleared.empty()) clear(graph, cleared);
+    if (!cleared.empty()) clear(graph, cleared, predecessors);
     for (const auto& [id, allocation] : survey.allocations) {
         if (graph.buffers[id].kind == BufferKind::state) graph.buffers[id].home = 0;
     }
