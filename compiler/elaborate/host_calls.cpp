@@ -546,18 +546,6 @@ void Elaborator::check_writable(const Value& pointer) {
     variables().check_writable(pointer, builder_.origin.range);
     if (!builder_.buffer_of(pointer.expr()) && builder_.may_be_constant_memory(pointer.expr()))
         builder_.need(pointer.expr(), Known::launch, builder_.origin.range, "a place in constant memory");
-    const auto is_input = [&](const auto& self, Expr address, int depth) -> Expr {
-        const std::optional<std::array<Expr, 3>> choice = depth > 0 ? host_space_.split_choice(address) : std::nullopt;
-        if (choice)
-            return exprs_.select((*choice)[0], self(self, (*choice)[1], depth - 1),
-                                 self(self, (*choice)[2], depth - 1));
-        const ir::Buffer* buffer = builder_.buffer_of(address);
-        return exprs_.boolean(buffer && (buffer->read_only || variables().is_input(address)));
-    };
-    constexpr int deepest_choice = 6;
-    const Expr may_write = exprs_.logical_not(is_input(is_input, pointer.expr(), deepest_choice));
-    builder_.require_if_reached(
-        [&] { builder_.require(may_write, builder_.origin.range, [] { return "this writes to an 'in' array"; }); });
 }
 
 void Elaborator::write_call(const std::string& file, const std::string& name, const std::vector<Expr>& arguments) {

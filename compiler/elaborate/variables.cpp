@@ -201,6 +201,8 @@ static Shape member_shape(Builder& builder, const std::vector<Shape>& members, c
     shape.length = chosen([](const Shape& member) { return *member.length; });
     for (size_t axis = 0; axis < shape.row.size(); ++axis)
         shape.row[axis] = chosen([&](const Shape& member) { return member.row[axis]; });
+    // The index may be in memory that changes later.
+    builder.stabilise(shape.row);
     return shape;
 }
 
@@ -256,6 +258,19 @@ void Variables::check_writable(const Value& pointer, SourceRange range) {
     if (pointer.shape.read_only || is_input(pointer.expr())) reject(range, "can't write to an 'in' array");
     if (pointer.type->points_to_const || (buffer && buffer->read_only))
         reject(range, "can't write to memory that is const");
+
+    const auto picks_input = [&](const auto& self, Expr address, int depth) -> Expr {
+        const std::optional<std::array<Expr, 3>> choice = depth > 0 ? host_space_.split_choice(address) : std::nullopt;
+        if (choice)
+            return builder_.exprs.select((*choice)[0], self(self, (*choice)[1], depth - 1),
+                                         self(self, (*choice)[2], depth - 1));
+        const ir::Buffer* picked = builder_.buffer_of(address);
+        return builder_.exprs.boolean(picked && (picked->read_only || is_input(address)));
+    };
+    constexpr int deepest_choice = 6;
+    const Expr may_write = builder_.exprs.logical_not(picks_input(picks_input, pointer.expr(), deepest_choice));
+    builder_.require_if_reached(
+        [&] { builder_.require(may_write, range, [] { return "this writes to an 'in' array"; }); });
 }
 
 void Variables::write(const Place& place, Value value, SourceRange range) {

@@ -58,8 +58,9 @@ struct Allocation {
     Polynomial size;
     bool may_read_unwritten = false;
     Ranges maybe_written;
-    Ranges read_blank;  ///< What may be read before anything can have written it.
-    Ranges to_clear;    ///< What is read blank, and then written.
+    Ranges read_blank;                 ///< What may be read before anything can have written it.
+    Ranges to_clear;                   ///< What is read blank, and then written.
+    bool is_written_by_index = false;  ///< Where it is written may depend on an integer that only the device knows.
     size_t first_use = SIZE_MAX, last_use = 0;
 };
 
@@ -112,6 +113,7 @@ private:
             if (found == allocations.end()) continue;
             found->second.first_use = std::min(found->second.first_use, position_);
             found->second.last_use = position_;
+            found->second.is_written_by_index |= effect.writes && takes_device_index(node);
             if (effect.writes || has_written(effect.buffer, effect.begin, Wide{effect.end})) continue;
             found->second.may_read_unwritten |= !reads_only_written(node, effect.buffer);
             if (!launch && !graph_.buffers[effect.buffer].escapes) note_read(effect.buffer, effect.begin, effect.end);
@@ -132,6 +134,16 @@ private:
                 note_write(effect.buffer, effect.begin, effect.end);
         }
         add_certain_writes(node);
+    }
+
+    bool takes_device_index(const Node& node) const {
+        bool takes = false;
+        for_each_operand(node, [&](Expr operand) {
+            const bool is_offset = exprs_.split(operand).has_value();
+            takes |= exprs_.known(operand) == Known::device && !format::is_floating(exprs_.type(operand)) &&
+                     (is_offset || exprs_.type(operand) != ScalarType::u64);
+        });
+        return takes;
     }
 
     void note_read(BufferId id, Wide begin, Wide end) {
@@ -308,6 +320,8 @@ void zero_allocations(Graph& graph) {
         Line& line = lines[{buffer.declaration.file, buffer.declaration.begin}];
         const bool is_repeated = line.first_end < allocation.first_use;
         Ranges to_clear = allocation.to_clear;
+        // Each trip of a device loop would find what the others had written.
+        if (buffer.home != 0 && allocation.is_written_by_index) to_clear.add(whole);
         if (is_repeated && line.repeated_bytes + buffer.bytes > most_repeated_bytes) {
             to_clear.add(whole);
             if (graph.buffers[line.latest].home == buffer.home &&

@@ -80,6 +80,17 @@ std::vector<uint64_t> Evaluator::offsets_of(const HostAddress& address, uint64_t
     for (ir::Wide at = first + ir::ceil_div(possible.low - first, step) * step; is_small && at <= possible.high;
          at += step)
         offsets.push_back(at);
+    // No program means to reach part of a pointer, and the parts of a host address would no longer be seen as one.
+    constexpr uint64_t margin = sizeof(uint64_t) - 1;
+    const uint64_t start = offsets.empty() ? 0 : offsets.front() - std::min(offsets.front(), margin);
+    for (const Piece& piece :
+         object.contents.read(exprs_, start, offsets.empty() ? 0 : offsets.back() + size + margin - start)) {
+        const uint64_t begin = start + piece.offset, end = begin + sizeof(uint64_t);
+        if (is_pointer(piece))
+            std::erase_if(offsets, [&](uint64_t at) {
+                return (at > begin && at < end) || (at + size > begin && at + size < end);
+            });
+    }
     return offsets;
 }
 

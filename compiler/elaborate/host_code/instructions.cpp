@@ -224,7 +224,8 @@ Expr Evaluator::compare(const llvm::CmpInst& instruction) {
         const Expr if_true = self(self, (*choice)[1], b, depth + 1);
         return exprs_.select((*choice)[0], if_true, self(self, (*choice)[2], b, depth + 1));
     };
-    return pointers(pointers, space_.follow_move(memory, left), space_.follow_move(memory, right), 0);
+    std::tie(left, right) = space_.comparable(memory, left, right);
+    return pointers(pointers, left, right, 0);
 }
 
 Bytes Evaluator::cast(const llvm::CastInst& instruction) {

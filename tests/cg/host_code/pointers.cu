@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <vector>
 
 template <int N> __global__ void digit(int* y) { *y = *y * 10 + N; }
@@ -103,3 +104,12 @@ void either_symbol(int* y, int k) {
     cudaMemcpyToSymbol(k ? right : left, &k, 4);
     both<<<1, 1>>>(y);
 }
+
+struct Tally { std::array<int, 2> counts; int* beside; };
+int beside_late_stores(const int* x) {
+    int value = 7;
+    Tally tally{{}, &value};
+    for (int i = 0; i < 12; i++) tally.counts[x[i % 2]] += 1;
+    return *tally.beside + tally.counts[1];
+}
+void compared_index(int* y, int k) { int t[4], *p = t + (k & 3); add<<<1, 1>>>(y + (p == t ? 0 : 1), 100); }

@@ -77,3 +77,14 @@ void rounded(const int* x, int* y, size_t n) {
     flip<<<blocks(n), 64>>>(a, b, n);
     flip<<<blocks(n), 64>>>(b, y, n);
 }
+
+__global__ void mark(int* flags, int i) { flags[i] = 1; }
+__global__ void total(const int* flags, int* y) { *y += flags[0] + flags[1] + flags[2]; }
+void fresh_in_each_trip(int* y, int rounds) {
+    *y = 0;
+    for (int round = 0; round < rounds; round++) {
+        Scratch flags(3);
+        mark<<<1, 1>>>(flags, round);
+        total<<<1, 1>>>(flags, y);
+    }
+}
