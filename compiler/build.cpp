@@ -3,12 +3,35 @@
 #include "compiler/emit/lower.hpp"
 #include "compiler/emit/nvrtc.hpp"
 #include "compiler/emit/shared_scalars.hpp"
+#include "compiler/ir/walk.hpp"
+#include "compiler/kernels/effects/summary.hpp"
 #include "compiler/passes/passes.hpp"
 #include "compiler/report/report.hpp"
 #include "compiler/spills.hpp"
 
 namespace cgc {
 namespace {
+
+bool may_use_variables(const kernels::Summary& summary) {
+    return summary.has_unknown_code || summary.has_hidden_calls ||
+           std::ranges::any_of(summary.accesses,
+                               [](const kernels::Access& access) { return !access.provenance.variables.empty(); });
+}
+
+/// Positions in `Variant::kernels`. The PTX can't tell, since NVRTC folds a static that nothing in the module writes.
+void find_users_of_variables(const ir::Graph& graph, const ir::Body& body, const std::vector<format::Node>& lowered,
+                             std::set<size_t>& found) {
+    for (size_t i = 0; i < lowered.size(); ++i) {
+        if (const auto* conditional = std::get_if<ir::Conditional>(&body.nodes[i].work)) {
+            for (size_t j = 0; j < conditional->bodies.size(); ++j)
+                find_users_of_variables(graph, conditional->bodies[j], lowered[i].bodies[j], found);
+            continue;
+        }
+        ir::for_each_launch(body.nodes[i], [&](const ir::Launch& launch) {
+            if (may_use_variables(*graph.kernels[launch.kernel].summary)) found.insert(lowered[i].index);
+        });
+    }
+}
 
 class Builder {
 public:
@@ -77,7 +100,10 @@ private:
     }
 
     void compile(Build& build) {
-        if (const size_t reused = emit::compile_modules(build.variant, request_, sources_, earlier_, compiled))
+        std::set<size_t> with_variables;
+        find_users_of_variables(build.graph, build.graph.body, build.variant.nodes, with_variables);
+        if (const size_t reused =
+                emit::compile_modules(build.variant, request_, sources_, earlier_, compiled, with_variables))
             build.graph.statistics["kernels that were compiled already"] = reused;
     }
 

@@ -59,13 +59,10 @@ void apply_settings(format::Request request, const Architecture& architecture, i
 
 /// What a workspace keeps for one target.
 struct Kept {
-    /// Each compilation may add code to the units.
-    static constexpr int most_uses = 100;
-
     Sources sources;
     std::optional<elaborate::Elaboration> elaboration;
     emit::CompiledModules modules;
-    int uses = 0;
+    int uses_left = 100;  ///< Each may add code to the units.
 };
 
 /// Each architecture is compiled from the start, since `__CUDA_ARCH__` can change what a kernel does.
@@ -95,6 +92,9 @@ format::Compilation compile_with(Kept& kept, const format::Request& request, con
             result.report = report::explain(graph, request.report == Report::full_explanation, sources);
         if (request.report == Report::dot) result.report = report::dot(graph, sources);
         result.statistics = graph.statistics;
+        // A plain copy goes by the kernel's name, and would hold back other instances of a template.
+        const auto is_plain = [](const ir::KernelRef& kernel) { return !kernel.kernel->why_plain.empty(); };
+        if (std::ranges::any_of(graph.kernels, is_plain)) kept.uses_left = 0;
         std::ranges::copy_if(all_choices(), std::back_inserter(result.choices),
                              [&](const format::Choice& choice) { return graph.settings.asked.contains(choice.name); });
         result.files = files;
@@ -111,7 +111,7 @@ format::Compilation compile_for(const format::Request& request, const Architectu
     const auto attempt = [&] {
         format::Compilation result = compile_with(*kept, request, architecture);
         // The graph that stands for a function is written anew for each request.
-        if (++kept->uses < Kept::most_uses && !signature::names_cuda_file(request)) slot = std::move(kept);
+        if (--kept->uses_left > 0 && !signature::names_cuda_file(request)) slot = std::move(kept);
         return result;
     };
     try {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <boost/algorithm/string/erase.hpp>
-#include <set>
 
 #include "compiler/emit/module_writer.hpp"
 
@@ -74,8 +73,8 @@ std::set<std::string_view> self_contained_kernels(std::string_view ptx) {
 
 }  // namespace
 
-void CompiledModules::add(const format::Variant& variant, uint32_t module, const Options& options,
-                          std::string_view ptx) {
+void CompiledModules::add(const format::Variant& variant, uint32_t module, const Options& options, std::string_view ptx,
+                          const std::set<size_t>& with_variables) {
     const Parts parts = split(variant, module);
     Entry& entry = entries_.emplace_front(Entry{options, variant.modules[module], {}, parts.shared.size()});
     for (const format::Symbol* symbol : symbols_of(variant, module)) entry.names[symbol->expression] = symbol->name;
@@ -84,7 +83,8 @@ void CompiledModules::add(const format::Variant& variant, uint32_t module, const
     const std::set<std::string_view> self_contained = self_contained_kernels(ptx);
     for (const GeneratedKernel& kernel : parts.kernels) {
         const std::string& name = variant.kernels[kernel.position].name;
-        if (self_contained.contains(name)) entry.lendable[kernel.nameless_text] = name;
+        if (self_contained.contains(name) && !with_variables.contains(kernel.position))
+            entry.lendable[kernel.nameless_text] = name;
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include <list>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -27,8 +28,10 @@ public:
     using Options = std::vector<std::string>;
 
     bool empty() const { return entries_.empty(); }
-    /// Keeps one of a variant's modules, which has been compiled with `options` by way of `ptx`.
-    void add(const format::Variant& variant, uint32_t module, const Options& options, std::string_view ptx);
+    /// Keeps one of a variant's modules, which has been compiled with `options` by way of `ptx`. The kernels at the
+    /// positions `with_variables` are lent only with the whole module.
+    void add(const format::Variant& variant, uint32_t module, const Options& options, std::string_view ptx,
+             const std::set<size_t>& with_variables);
     void add(CompiledModules others);
 
     /// Gives a module its code, if one with the same source is here. Otherwise the generated kernels that some module

@@ -87,7 +87,8 @@ std::unique_ptr<NvrtcProgram> compile_or_reject(const SourceMap& map, std::vecto
 }  // namespace
 
 size_t compile_modules(format::Variant& variant, const format::Request& request, Sources& sources,
-                       const CompiledModules& earlier, CompiledModules& compiled) {
+                       const CompiledModules& earlier, CompiledModules& compiled,
+                       const std::set<size_t>& with_variables) {
     size_t reused = 0;
     for (uint32_t position = 0, count = variant.modules.size(); position < count; ++position) {
         std::vector<std::string> options = options_for(variant, request);
@@ -108,7 +109,7 @@ size_t compile_modules(format::Variant& variant, const format::Request& request,
         const std::string ptx = program->ptx();
         module.code = variant.is_ptx ? ptx : program->cubin();
         for (format::Symbol* symbol : unnamed) symbol->name = program->name_of(symbol->expression);
-        compiled.add(variant, position, options, ptx);
+        compiled.add(variant, position, options, ptx, with_variables);
     }
     return reused;
 }

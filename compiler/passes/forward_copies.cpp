@@ -51,13 +51,24 @@ std::optional<Transfer> transfer_of(Graph& graph, const Node& node) {
     return to && from ? std::optional(Transfer{*to, *from, static_cast<uint64_t>(*bytes)}) : std::nullopt;
 }
 
-/// The buffers that may count on what only a temporary has: more alignment, or room round it for stray reads.
+/// Whether it compares or subtracts two numbers of which one may be the address of any array.
+bool relates_to_unknown(const Graph& graph, const Pointers& pointers, const ExprNode& node) {
+    const bool relates = (node.type == ScalarType::boolean || node.op == Op::subtract) && node.op != Op::select &&
+                         format::operand_count(node.op, node.index) == 2 &&
+                         graph.exprs.type(node.operands[0]) == ScalarType::u64;
+    return relates && (pointers.targets(node.operands[0]).is_unknown || pointers.targets(node.operands[1]).is_unknown);
+}
+
+/// The buffers that may count on what only a temporary has: an address of its own, more alignment, or room round it for
+/// stray reads.
 std::set<BufferId> find_fixed_buffers(const Graph& graph) {
     std::set<BufferId> fixed;
     const Pointers pointers(graph);
     for (uint32_t id = 0; id < graph.exprs.size(); ++id) {
-        if (graph.exprs[{id}].op != Op::texture) continue;
-        for (const BufferId buffer : pointers.addresses_in({id}).buffers) fixed.insert(buffer);
+        const ExprNode node = graph.exprs[{id}];
+        if (node.op != Op::texture && !relates_to_unknown(graph, pointers, node)) continue;
+        for (const Expr operand : node.operands)
+            std::ranges::copy(pointers.addresses_in(operand).buffers, std::inserter(fixed, fixed.end()));
     }
     for_each_node(graph.body, [&](const Node& node) {
         if (std::holds_alternative<ExternCall>(node.work)) {

@@ -130,6 +130,30 @@ TEST_CASE_METHOD(Project, "a new size compiles only the kernels that it changes"
     CHECK(reused_at(60, {65, 2, 4}) == 3);
 }
 
+TEST_CASE("a new size doesn't borrow a kernel whose static variable was folded", "[jit]") {
+    format::Request request = test::for_device({.path = "test.cg", .text = R"(
+        kernel k(int* x, int mode, int n) {
+            static int kept;
+            if (mode == 0) { if (n > 100) kept = x[0]; x[1] = 0; } else x[1] = kept;
+        }
+        graph g(size n, inout int x[2]) { k<<<1, 1>>>(x, 0, n); k<<<1, 1>>>(x, 1, 0); })"},
+                                               Device::find_gpu().has_value());
+    request.source_only = false;
+    request.architectures.resize(1, "90");
+    const std::unique_ptr<format::Workspace> workspace = new_workspace();
+    for (const int n : {10, 200}) {
+        request.values["n"] = std::to_string(n);
+        const Program program(workspace->compile(request).image);
+        for (const Device& device : test::devices()) {
+            const test::Integers x(device, {4, 9});
+            Graph graph(program, device);
+            graph.bind("x", x.memory);
+            graph.launch();
+            CHECK(x.read()[1] == (n > 100 ? 4 : 0));
+        }
+    }
+}
+
 TEST_CASE_METHOD(Project, "each GPU has an entry of its own in the cache", "[jit]") {
     size();
     for (const double round : {0.3, 0.4, 0.3}) {

@@ -15,18 +15,28 @@ struct Handle {
     int pointer_mode = 0;
 };
 
-/// Stands for the handles that the application has made.
-inline Handle outside_handle;
+/// Of the handles that the application has made, only the one that was last given a mode is remembered. Any other has
+/// the default mode, which is the most precise.
+inline void* outside_handle = nullptr;
+inline Handle outside_state;
 
-inline Handle& state_of(void* handle) {
-    return cgc_is_on_host(handle) ? *static_cast<Handle*>(handle) : outside_handle;
+inline Handle state_of(void* handle) {
+    if (cgc_is_on_host(handle)) return *static_cast<Handle*>(handle);
+    return surely(handle == outside_handle) ? outside_state : Handle{};
+}
+
+inline Handle& state_to_change(void* handle) {
+    if (cgc_is_on_host(handle)) return *static_cast<Handle*>(handle);
+    outside_state = state_of(handle);
+    outside_handle = handle;
+    return outside_state;
 }
 
 inline int cublasCreate_v2(void** handle) { return *handle = new Handle, 0; }
 inline int cublasDestroy_v2(void* handle) { return cgc_free(handle), 0; }
-inline int cublasSetMathMode(void* handle, int mode) { return state_of(handle).math_mode = mode, 0; }
+inline int cublasSetMathMode(void* handle, int mode) { return state_to_change(handle).math_mode = mode, 0; }
 inline int cublasGetMathMode(void* handle, int* mode) { return *mode = state_of(handle).math_mode, 0; }
-inline int cublasSetPointerMode_v2(void* handle, int mode) { return state_of(handle).pointer_mode = mode, 0; }
+inline int cublasSetPointerMode_v2(void* handle, int mode) { return state_to_change(handle).pointer_mode = mode, 0; }
 inline int cublasGetPointerMode_v2(void* handle, int* mode) { return *mode = state_of(handle).pointer_mode, 0; }
 inline int cublasSetStream_v2(...) { return 0; }
 inline int cublasGetStream_v2(void*, void** stream) { return *stream = nullptr, 0; }
