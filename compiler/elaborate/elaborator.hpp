@@ -224,8 +224,7 @@ private:
     Value fold_call(const std::string& callee, Nodes arguments, SourceRange where, bool has_braces, bool may_unroll);
     /// A call of a function or a constructor of the CUDA code: a constant expression if it is one, else host code.
     Value call_function(const std::string& callee, Nodes arguments, SourceRange where, bool has_braces = false);
-    /// Whether the user's code may differ between the host and the device.
-    bool mentions_architecture();
+    bool mentions_architecture() override;
     /// The name by which a callee may be one of the graph's built-in functions.
     std::string_view built_in_name(std::string_view callee);
     Value call(const syntax::Call& node);

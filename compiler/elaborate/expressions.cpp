@@ -47,12 +47,15 @@ Place Elaborator::place(const Node& node, bool for_address) {
         case Kind::subscript: return subscript(syntax::Subscript(node), for_address);
         case Kind::member: {
             const syntax::Member member(node);
+            const std::optional<Snapshot> before =
+                has_effects(member.object) ? std::optional(snapshot()) : std::nullopt;
             try {
                 const Place object = member.op.text == "." ? place(member.object)
                                                            : dereference(evaluate(member.object), exprs_.integer(0),
                                                                          range(member.object));
                 return variables().field(object, member.name.text, range(member.name));
             } catch (const OnlyForHost&) {
+                if (before) restore(*before);
                 return Place::of(host_value(node));
             }
         }

@@ -34,7 +34,7 @@ std::string enclosed(const std::vector<std::string>& texts, bool has_braces) {
 }
 
 std::string_view Elaborator::built_in_name(std::string_view callee) {
-    const bool is_global = callee.starts_with("::") && callee.rfind(':') == 1 && callee != "::min" && callee != "::max";
+    const bool is_global = callee.starts_with("::") && callee.rfind(':') == 1;
     return is_global && module().unit->declares(std::string(callee)) ? callee : without_library_namespace(callee);
 }
 

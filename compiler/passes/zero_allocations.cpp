@@ -165,8 +165,10 @@ private:
         return touch.is_only_target || touch.access->writes ||
                std::ranges::all_of(launch.footprint->touches, [&](const Touch& other) {
                    const auto found = other.buffer ? allocations.find(*other.buffer) : allocations.end();
+                   const Interval range{other.begin, Wide{other.end} - 1};
                    return other.access != touch.access ||
-                          (found != allocations.end() && found->second.maybe_written.all().empty());
+                          (found != allocations.end() &&
+                           found->second.maybe_written.gaps_in(range) == std::vector{range});
                });
     }
 

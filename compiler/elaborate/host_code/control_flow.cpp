@@ -172,9 +172,10 @@ Bytes Evaluator::on_either_side(const std::array<Expr, 3>& choice, uint64_t size
     }
     std::array<Bytes, 3> results;
     const auto run = [&](int side) { return results[side] = action(choice[side]), exit_to(nullptr, {}); };
-    Exits exits = branch(choice[0], [&] { return run(1); }, [&] { return run(2); });
+    const Expr condition = stable(choice[0]);
+    Exits exits = branch(condition, [&] { return run(1); }, [&] { return run(2); });
     memory = std::move(exits.front().memory);
-    return choose(choice[0], results[1], results[2], size);
+    return choose(condition, results[1], results[2], size);
 }
 
 /// Arms that only read device values, as in `a[i] > 0 && b[i] > 0`, need no conditional node.

@@ -27,6 +27,8 @@ public:
     virtual void check_writable(const Value& pointer) = 0;
     /// Calls a graph or an extern of one of cgc's own files.
     virtual void write_call(const std::string& file, const std::string& name, const std::vector<Expr>& arguments) = 0;
+    /// Whether the user's code may differ between the host and the device.
+    virtual bool mentions_architecture() = 0;
     virtual std::string describe(SourceRange range) const = 0;
     virtual int64_t device_figure(std::string_view name) const = 0;
 };

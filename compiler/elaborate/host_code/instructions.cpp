@@ -41,17 +41,6 @@ bool has_odd_numbers(const Instruction& instruction) {
            (!find_scalar_type(*instruction.getType()) || !find_scalar_type(*instruction.getOperand(0)->getType()));
 }
 
-/// As `Builder::choose`, but what `std::min` and `std::max` give shows its bound.
-Expr either(Builder& builder, Expr condition, Expr if_true, Expr if_false) {
-    const ir::ExprNode test = builder.exprs[condition];
-    const auto [a, b, c] = test.operands;
-    const bool compares_both =
-        (test.op == Op::less || test.op == Op::less_equal) && format::is_signed(builder.exprs.type(a)) &&
-        !format::is_floating(builder.exprs.type(a)) && std::minmax(a, b) == std::minmax(if_true, if_false);
-    return compares_both ? builder.exprs.binary(a == if_true ? Op::min : Op::max, a, b)
-                         : builder.choose(condition, if_true, if_false);
-}
-
 uint64_t member_offset(const llvm::DataLayout& layout, llvm::Type& type, unsigned index) {
     if (auto* record = dyn_cast<llvm::StructType>(&type))
         return layout.getStructLayout(record)->getElementOffset(index);
@@ -277,11 +266,19 @@ std::optional<Evaluator::MemberArray> Evaluator::member_array(const llvm::Value&
     if (step && exprs_.as_integer(scalar(pointer))) return std::nullopt;
     for (; step; step = dyn_cast<llvm::GetElementPtrInst>(step->getPointerOperand())) {
         const auto* array = dyn_cast<llvm::ArrayType>(step->getResultElementType());
-        // One of a single element may stand for more that follow the struct.
-        if (!step->getSourceElementType()->isStructTy() || !array || array->getNumElements() < 2) continue;
+        // Bytes may be those of the whole struct.
+        const auto* record = dyn_cast<llvm::StructType>(step->getSourceElementType());
+        if (!record || !array || array->getElementType()->isIntegerTy(8)) continue;
         const std::optional<HostAddress> start = space_.split(scalar(*step));
         const std::optional<int64_t> first = start ? exprs_.as_integer(start->offset) : std::nullopt;
-        const ir::Wide size = frame_->layout.getTypeAllocSize(step->getResultElementType()).getFixedValue();
+        // The last member may stand for more that follow the struct, and padding.
+        const auto is_padding = [](const llvm::Type* type) {
+            return type->isArrayTy() && type->getArrayElementType()->isIntegerTy(8);
+        };
+        const uint64_t member = llvm::cast<llvm::ConstantInt>(step->getOperand(2))->getZExtValue();
+        const ir::Wide size = llvm::all_of(record->elements().drop_front(member + 1), is_padding)
+                                  ? largest_object
+                                  : frame_->layout.getTypeAllocSize(step->getResultElementType()).getFixedValue();
         if (first) return MemberArray{start->object, {*first, *first + size - 1}};
     }
     return std::nullopt;
@@ -312,8 +309,7 @@ Bytes Evaluator::choose(Expr condition, const Bytes& if_true, const Bytes& if_fa
     yes.write(exprs_, 0, size, if_true);
     no.write(exprs_, 0, size, if_false);
     for (const Span span : no.differences(exprs_, yes))
-        no.write(exprs_, span.offset,
-                 stable(either(builder_, condition, yes.read(exprs_, span), no.read(exprs_, span))));
+        no.write(exprs_, span.offset, stable(space_.choose(condition, yes.read(exprs_, span), no.read(exprs_, span))));
     return no.read(exprs_, 0, size);
 }
 

@@ -278,12 +278,21 @@ void AddressSpace::stabilise(std::span<Expr> values) const {
     if (!assign.stores.empty()) builder_.emit(std::move(assign), "assign");
 }
 
+Expr AddressSpace::choose(Expr condition, Expr if_true, Expr if_false) const {
+    const ir::ExprNode test = exprs_[condition];
+    const auto [a, b, c] = test.operands;
+    const bool compares_both = (test.op == Op::less || test.op == Op::less_equal) &&
+                               format::is_signed(exprs_.type(a)) && !format::is_floating(exprs_.type(a)) &&
+                               std::minmax(a, b) == std::minmax(if_true, if_false);
+    return compares_both ? exprs_.binary(a == if_true ? Op::min : Op::max, a, b)
+                         : builder_.choose(condition, if_true, if_false);
+}
+
 Memory AddressSpace::merge(Expr condition, const Memory& if_true, const Memory& if_false) const {
     Memory merged = if_false;
     ir::Assign assign;
     for_each_difference(if_false, if_true, [&](ObjectId object, Span span, Expr no, Expr yes) {
-        change(merged, object)
-            .contents.write(exprs_, span.offset, stabilise(builder_.choose(condition, yes, no), assign));
+        change(merged, object).contents.write(exprs_, span.offset, stabilise(choose(condition, yes, no), assign));
     });
     if (!assign.stores.empty()) builder_.emit(std::move(assign), "assign");
     for (const auto& [id, object] : if_true) {

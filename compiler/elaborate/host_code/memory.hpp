@@ -86,6 +86,8 @@ public:
     /// Like the builder's, but it keeps host pointers and unknown values off the device.
     Expr stabilise(Expr value, ir::Assign& assign) const;
     void stabilise(std::span<Expr> values) const;
+    /// Like the builder's, but what `std::min` and `std::max` give shows its bound.
+    Expr choose(Expr condition, Expr if_true, Expr if_false) const;
     Memory merge(Expr condition, const Memory& if_true, const Memory& if_false) const;
 
     /// The same for states, by their cells.

@@ -33,16 +33,18 @@ std::vector<Expr> origins_of(Builder& builder, Expr pointer, bool with_offsets) 
     return origins;
 }
 
-/// The largest value that a few launches give, from the least sizes to the greatest. Empty if it depends on a scalar.
+/// The largest value that a few launches give, with each size at either end. Empty if it depends on a scalar.
 std::optional<int64_t> largest_sample(Builder& builder, Expr value) {
     ir::ExprPool& exprs = builder.exprs;
     std::optional<int64_t> largest;
-    for (const int64_t divisor : {int64_t{1}, int64_t{2}, INT64_MAX}) {
+    const std::vector<Expr> sizes = exprs.find(value, Op::parameter);
+    constexpr size_t most_sizes = 8;
+    for (uint32_t corner = 0; sizes.size() <= most_sizes && corner >> sizes.size() == 0; ++corner) {
         std::map<Expr, Expr> values;
-        for (const Expr size : exprs.find(value, Op::parameter)) {
+        for (const auto& [position, size] : llvm::enumerate(sizes)) {
             const format::Parameter& declared = builder.graph.parameters[exprs[size].index].declaration;
             if (declared.kind != format::ParameterKind::bounded_size) return std::nullopt;
-            values[size] = exprs.integer(std::max<int64_t>(declared.bound / divisor, 1));
+            values[size] = exprs.integer((corner >> position & 1) != 0 ? declared.bound : 1);
         }
         const auto sample = [&](const auto& self, Expr part) -> Expr {
             if (const auto found = values.find(part); found != values.end()) return found->second;
@@ -83,7 +85,7 @@ Expr Evaluator::allocate_on_device(Expr bytes, const kernels::ArrayHint& hint, b
     const std::string name = hint.name.empty() ? "allocation" : hint.name;
     builder_.require(exprs_.binary(Op::less_equal, exprs_.integer(0), bytes), where(),
                      [] { return "this size is negative"; });
-    // Intervals lose the bound in the usual ways of rounding up. Sizes mostly grow together, and the launch checks.
+    // Intervals lose the bound in the usual ways of rounding up. Samples find it, and the launch checks.
     constexpr int64_t tolerated = 1 << 20;
     const std::optional<int64_t> sampled = exprs_.as_integer(bytes) ? std::nullopt : largest_sample(builder_, bytes);
     if (sampled >= 0 && exprs_.range(bytes).high > 4 * ir::Wide{*sampled} + tolerated) {

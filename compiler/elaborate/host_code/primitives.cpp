@@ -175,7 +175,8 @@ const kernels::Kernel& Evaluator::kernel_for(const Symbol& symbol) {
     arguments.reserve(spelling.parameter_types.size());
     for (const std::string& type : spelling.parameter_types) arguments.push_back({"*(" + type + "*)0", where()});
     const kernels::Kernel& found = module.unit->resolve({{spelling.callee, where()}}, arguments);
-    if (!llvm::is_contained(spelling.places, found.declaration))
+    const bool may_be_its_twin = found.name == spelling.callee && writer_.mentions_architecture();
+    if (!llvm::is_contained(spelling.places, found.declaration) && !may_be_its_twin)
         reject(where(),
                fmt::format("at the end of the imports, a macro or an overload makes '{}' another kernel; rename one",
                            symbol.name),

@@ -1,6 +1,7 @@
 #include "compiler/kernels/host_code/initialisers.hpp"
 
 #include <clang/AST/Attr.h>
+#include <clang/AST/DeclTemplate.h>
 #include <clang/AST/DynamicRecursiveASTVisitor.h>
 #include <clang/AST/ExprCXX.h>
 
@@ -9,11 +10,15 @@
 namespace cgc::kernels {
 namespace {
 
-/// Whether a constant may give access to memory that isn't. A container of the library's doesn't.
+/// Whether a constant may give access to memory that isn't. A container does only if its elements do.
 bool may_lead_elsewhere(clang::QualType type) {
     const clang::CXXRecordDecl* record = type->getAsCXXRecordDecl();
     if (!record || !record->hasDefinition()) return !type->isArithmeticType() && !type->isEnumeralType();
-    if (record->isInStdNamespace()) return !llvm::is_contained({"vector", "basic_string", "array"}, record->getName());
+    if (record->isInStdNamespace()) {
+        const auto* container = llvm::dyn_cast<clang::ClassTemplateSpecializationDecl>(record);
+        return !container || !llvm::is_contained({"vector", "basic_string", "array"}, record->getName()) ||
+               may_lead_elsewhere(container->getTemplateArgs()[0].getAsType());
+    }
     return record->getNumBases() > 0 || llvm::any_of(record->fields(), [&](const clang::FieldDecl* field) {
                return field->isMutable() ||
                       may_lead_elsewhere(record->getASTContext().getBaseElementType(field->getType()));

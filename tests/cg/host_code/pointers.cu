@@ -113,3 +113,10 @@ int beside_late_stores(const int* x) {
     return *tally.beside + tally.counts[1];
 }
 void compared_index(int* y, int k) { int t[4], *p = t + (k & 3); add<<<1, 1>>>(y + (p == t ? 0 : 1), 100); }
+
+struct List { int count; int items[2]; };
+int trailing(const int* x) {
+    List* list = (List*)calloc(1, sizeof(List) + 24);
+    for (int i = 0; i < 8; i++) list->items[i] = i;
+    return list->items[x[5]];
+}

@@ -1,5 +1,5 @@
 #include <cmath>
-#include <initializer_list>
+#include <vector>
 #include <string>
 
 struct Grid { int n; int blocks = (n + 255) / 256; };
@@ -99,3 +99,6 @@ void renamed_later() { slow_step<<<1, 1>>>(); }
 #define slow_step fast_step
 struct Both { int a, b; ~Both() {} };
 int clear(int* x) { return cudaMemset(x, 0, 8); }
+int extra;
+const std::vector<int*> options{&extra};
+static int applied = *options[0] = 5000;
