@@ -86,7 +86,22 @@ Expr Evaluator::with_sign(Expr value, bool is_signed) {
 }
 
 Expr Evaluator::stable(Expr value) {
-    if (exprs_.known(value) == Known::device) space_.stabilise({&value, 1});
+    if (exprs_.known(value) != Known::device) return value;
+    // Generated code repeats a shared part at each use, so a huge value is computed a part at a time.
+    constexpr uint32_t largest_at_once = 4096;
+    std::map<Expr, Expr> parts;
+    const auto in_parts = [&](const auto& self, Expr part) -> Expr {
+        if (exprs_.type(part) == ScalarType::u64 || builder_.is_stable(part)) return part;
+        if (const auto found = parts.find(part); found != parts.end()) return found->second;
+        ir::ExprNode node = exprs_[part];
+        for (int i = 0; i < format::operand_count(node.op, node.index); ++i)
+            node.operands[i] = self(self, node.operands[i]);
+        Expr whole = exprs_.rebuild(node);
+        space_.stabilise({&whole, 1});
+        return parts[part] = whole;
+    };
+    if (exprs_.device_size(value) > largest_at_once) value = in_parts(in_parts, value);
+    space_.stabilise({&value, 1});
     return value;
 }
 
