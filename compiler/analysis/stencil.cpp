@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "compiler/analysis/stencil_parts.hpp"
+#include "compiler/ir/order.hpp"
 #include "compiler/ir/plan.hpp"
 
 namespace cgc::analysis {
@@ -145,10 +146,8 @@ private:
         const auto [known, is_new] = fields_.try_emplace({buffer, plane}, stencil_.fields.size());
         if (!is_new) return known->second;
         const Grid& grid = grids_.of_buffer.at(buffer);
-        const Buffer& array = graph_.buffers[buffer];
         const uint64_t start = plane * grid.plane_bytes;
-        const uint64_t alignment =
-            array.kind == BufferKind::argument ? std::max(graph_.settings.alignment, array.alignment) : 16;
+        const uint64_t alignment = start_alignment(graph_, buffer);
         const uint32_t word =
             1U << std::countr_zero(alignment | start | grid.strides[0] | grid.strides[1] | grid.strides[2] | 16);
         stencil_.fields.push_back({buffer, static_cast<int64_t>(start), grid.plane_bytes, grid.strides, word});

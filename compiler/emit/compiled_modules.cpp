@@ -52,7 +52,8 @@ std::vector<std::string_view> words_of(std::string_view ptx) {
 std::set<std::string_view> self_contained_kernels(std::string_view ptx) {
     const auto is_name = [](std::string_view word) { return word[0] != '.' && !std::isdigit(word[0]); };
     const std::vector<std::string_view> words = words_of(ptx);
-    std::set<std::string_view> symbols, kernels;
+    // A call through a pointer could reach a function of the other module.
+    std::set<std::string_view> symbols{".callprototype", ".calltargets"}, kernels;
     for (auto word = words.begin(); word != words.end(); ++word) {
         if (*word != ".global" && *word != ".const" && *word != ".func") continue;
         if (*word == ".func" && word[-1] == ".extern") continue;

@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "compiler/emit/plans.hpp"
+#include "compiler/ir/order.hpp"
 #include "compiler/plan/storage.hpp"
 
 namespace cgc::emit {
@@ -26,7 +27,7 @@ bool is_aligned_input(Code& code, const Launch& launch, Expr pointer) {
     const std::optional<BufferOffset> place = graph.exprs.split(pointer);
     if (graph.settings.level < 2 || !launch.footprint->has_long_loops() || !place ||
         code.tiles.contains(place->buffer) || code.registers.contains(place->buffer) ||
-        plan::start_alignment(graph, place->buffer) < 16 || graph.exprs.known_multiple(place->offset) < 16)
+        start_alignment(graph, place->buffer) < 16 || graph.exprs.known_multiple(place->offset) < 16)
         return false;
     bool is_read_in_loop = false;
     for (const Touch& touch : launch.footprint->touches) {

@@ -158,7 +158,8 @@ void write_epilogue(Code& code, const Node& node, const Host& host) {
                   code.pointer(code.graph.exprs.address(*epilogue.arrivals)));
     }
     const Sequence& last = *resident_sequence(epilogue.parts.back());
-    if (last.shape.threads() < host.threads) code.line("if (threadIdx.x >= {}) return;", last.shape.threads());
+    if (last.shape.threads() < host.threads)
+        code.line("if (threadIdx.x >= {}) {{ cgc_expect_spare(); return; }}", last.shape.threads());
     code.line("{{");
     code.line("const uint3 blockIdx{{0, 0, 0}}, gridDim{{1, 1, 1}};");
     write_resident(code, last);

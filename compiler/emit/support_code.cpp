@@ -7,6 +7,7 @@ const std::string_view checked_prefix = R"cuda(#ifndef __CUDACC_RTC__
 extern "C" __device__ void cgc_expect(bool, const char*);
 extern "C" __device__ void cgc_expect_aligned(const void*, unsigned);
 extern "C" __device__ void cgc_expect_restricted(const void*);
+extern "C" __device__ void cgc_expect_spare();
 #endif
 )cuda";
 
@@ -18,6 +19,7 @@ extern "C" __device__ __cudart_builtin__ void cudaGraphSetConditional(unsigned l
 #define cgc_expect(truth, assumption)
 #define cgc_expect_aligned(address, alignment)
 #define cgc_expect_restricted(address)
+#define cgc_expect_spare()
 #endif
 namespace cgc_support {
 #define CGC_INLINE __device__ __forceinline__

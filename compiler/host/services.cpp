@@ -219,6 +219,7 @@ std::vector<std::pair<std::string, void*>> service_addresses(cpu::Machine& machi
         service<&Machine::expect>("expect"),
         service<&Machine::expect_aligned>("expect_aligned"),
         service<&Machine::expect_restricted>("expect_restricted"),
+        service<&Machine::expect_spare>("expect_spare"),
     };
 }
 

@@ -161,4 +161,11 @@ bool Ancestry::precedes(uint32_t earlier, uint32_t later) const {
     return nodes_[later].has(earlier) || std::ranges::binary_search(nodes_[later].parents, earlier);
 }
 
+uint32_t start_alignment(const Graph& graph, BufferId id) {
+    const Buffer& buffer = graph.buffers[graph.buffers[id].version_of.value_or(id)];
+    if (arena_of(buffer)) return 16;
+    const bool is_array = buffer.kind == BufferKind::argument && !graph.parameters[buffer.index].extents.empty();
+    return std::max(is_array ? graph.settings.alignment : 1, buffer.alignment);
+}
+
 }  // namespace cgc::ir

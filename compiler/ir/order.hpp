@@ -19,6 +19,9 @@ void refresh_conditional(const Graph& graph, Node& node);
 /// The kind of the arena that a buffer lives in, if the graph owns its memory.
 std::optional<BufferKind> arena_of(const Buffer& buffer);
 
+/// What the address of a buffer, or of the one that it may turn back into, is a multiple of.
+uint32_t start_alignment(const Graph& graph, BufferId buffer);
+
 /// Remembers, for every byte, its last writer and its readers since. Of a buffer's patches with stripes it remembers a
 /// limited number, and takes any more to be their whole ranges.
 class History {

@@ -1,4 +1,5 @@
 #include "compiler/ir/move_addresses.hpp"
+#include "compiler/ir/order.hpp"
 #include "compiler/ir/pointers.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/passes/passes.hpp"
@@ -156,7 +157,8 @@ private:
             return other.kind == BufferKind::temporary || other.kind == BufferKind::state;
         const Parameter& parameter = graph_.parameters[other.index];
         const auto is_fixed = [&](Expr extent) { return graph_.exprs.as_integer(extent).has_value(); };
-        return !parameter.declaration.host && graph_.settings.alignment >= widest_access &&
+        return !parameter.declaration.host &&
+               start_alignment(graph_, target.buffer) >= std::min<uint64_t>(widest_access, std::bit_floor(bytes)) &&
                std::ranges::all_of(parameter.extents, is_fixed);
     }
 

@@ -249,11 +249,4 @@ std::vector<const Touch*> loose_streams(const Graph& graph, const Sequence& sequ
     return streams;
 }
 
-uint32_t start_alignment(const Graph& graph, BufferId id) {
-    const Buffer& buffer = graph.buffers[graph.buffers[id].version_of.value_or(id)];
-    if (arena_of(buffer)) return 16;
-    const bool is_array = buffer.kind == BufferKind::argument && !graph.parameters[buffer.index].extents.empty();
-    return std::max(is_array ? graph.settings.alignment : 1, buffer.alignment);
-}
-
 }  // namespace cgc::plan

@@ -29,7 +29,4 @@ std::map<ir::BufferId, ir::ScalarType> find_scalars(ir::Graph& graph, const ir::
 /// A thread sequence's touches of large arrays outside its registers: neighbours, gathers and partial stores.
 std::vector<const ir::Touch*> loose_streams(const ir::Graph& graph, const ir::Sequence& sequence);
 
-/// What the address of a buffer, or of the one that it may turn back into, is a multiple of.
-uint32_t start_alignment(const ir::Graph& graph, ir::BufferId buffer);
-
 }  // namespace cgc::plan

@@ -92,7 +92,7 @@ void Executor::check_convergence(const Block& block, const Barrier& barrier) {
                                 "divergent barrier: " + launch_->describe(id_of(*other)) + " waits at another one",
                                 id_of(first), other->site, "the other barrier is here");
     }
-    if (block.live == block.threads.size()) return;
+    if (block.live + block.spare == block.threads.size()) return;
     // The GPU lets a barrier go once the rest have exited. That is harmless unless they went on past it.
     const Thread* absent = nullptr;
     for (const Thread& thread : block.threads) {

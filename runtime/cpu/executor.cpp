@@ -156,6 +156,7 @@ bool Executor::admit(bool lowest_first) {
         for (size_t axis = 0; axis < 3; ++axis) at[axis] += cluster_index[axis] * cluster_size_[axis];
         block.id = at[0] + launch_->grid[0] * (at[1] + launch_->grid[1] * at[2]);
         block.live = block.unstarted = threads;
+        block.spare = 0;
         block.next_start = random_() % threads;
         for (Warp& warp : block.warps) warp = {.live = ~0U};
         if (threads % warp_size != 0) block.warps.back().live = (1U << threads % warp_size) - 1;

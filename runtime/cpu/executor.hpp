@@ -72,6 +72,7 @@ private:
         std::vector<Warp> warps;
         std::array<Barrier, 16> barriers;
         uint32_t unstarted = 0;
+        uint32_t spare = 0;       ///< Threads that have exited as `expect_spare` says.
         uint32_t next_start = 0;  ///< Into `thread_order_`.
         uint32_t live = 0;
         uint32_t waiting = 0;
@@ -142,6 +143,7 @@ private:
     void expect(SiteIndex site, bool condition, const char* assumption) override;
     void expect_aligned(SiteIndex site, uint64_t address, uint32_t alignment) override;
     void expect_restricted(SiteIndex site, uint64_t address) override;
+    void expect_spare(SiteIndex site) override;
 
     std::mt19937_64& random_;
     std::vector<uint32_t>& conditions_;

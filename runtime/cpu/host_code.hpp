@@ -107,6 +107,8 @@ public:
     virtual void expect_aligned(SiteIndex site, uint64_t address, uint32_t alignment) = 0;
     /// While this kernel runs, the buffer that starts here is reached only through a `__restrict__` parameter.
     virtual void expect_restricted(SiteIndex site, uint64_t address) = 0;
+    /// The thread is about to exit because the rest of the kernel has smaller blocks, so no barrier misses it.
+    virtual void expect_spare(SiteIndex site) = 0;
 
     Registers registers;
 };

@@ -97,4 +97,6 @@ void Executor::expect_restricted(SiteIndex /*site*/, uint64_t address) {
     if (checker_) checker_->expect_restricted(address);
 }
 
+void Executor::expect_spare(SiteIndex /*site*/) { ++thread_->block->spare; }
+
 }  // namespace cgc::cpu

@@ -157,6 +157,19 @@ graph g(out int y[4]) { k<<<1, 4>>>(y); }
     }
 }
 
+TEST_CASE("check doesn't blame a barrier for the threads that an epilogue has no use for", "[command]") {
+    const test::Scratch folder;
+    folder.write("g.cg", R"(
+        kernel spread(const int* x, int* t) { __shared__ int s[128]; s[threadIdx.x] = x[threadIdx.x]; __syncthreads();
+                                              t[blockIdx.x * 128 + threadIdx.x] = s[127 - threadIdx.x]; }
+        kernel gather(const int* t, int* y) { __shared__ int s[64]; s[threadIdx.x] = t[8 * threadIdx.x]; __syncthreads();
+                                              y[threadIdx.x] = s[63 - threadIdx.x]; }
+        graph g(in int x[128], out int y[64]) { int t[512]; spread<<<4, 128>>>(x, t); gather<<<1, 64>>>(t, y); })");
+    const std::string options = " g.cg -O2 --choose count_blocks=1 --skip plan_chains";
+    CHECK_THAT(run_in(folder, "cgc --emit cuda" + options).out, ContainsSubstring("cgc_expect_spare();"));
+    CHECK_THAT(run_in(folder, "cgc check" + options).err, !ContainsSubstring("barrier"));
+}
+
 TEST_CASE("check gives the column of a read in a forall of one line", "[command]") {
     const Scratch folder;
     folder.write("g.cg", "graph g(out int y[8]) {\n    int t[8];\n    t[0] = 1;\n    forall (i < 8) y[i] = t[i];\n}\n");
