@@ -25,7 +25,10 @@ Elaboration::~Elaboration() = default;
 
 Elaborated Elaboration::run(const format::Request& request, Diagnostics& diagnostics) {
     try {
-        if (!program_) program_ = load_program(parsed_request_, target_, sources_);
+        if (!program_) {
+            program_ = load_program(parsed_request_, target_, sources_);
+            imported_count_ = program_->modules.size();
+        }
         for (Module& module : program_->modules) {
             // The other things that a module remembers are true whatever the sizes.
             module.host_calls.clear();
@@ -34,7 +37,11 @@ Elaborated Elaboration::run(const format::Request& request, Diagnostics& diagnos
         Elaborated result{elaborate_graph(*program_, request, target_, diagnostics)};
         for (const Module& module : program_->modules) {
             result.graph.units.push_back(module.unit);
-            if (module.index > 0 || !request.text) result.files.push_back(sources_.name(module.file));
+            // Host code loads some of our own files. Which ones depends on the sizes so far, and a schedule must not.
+            if (module.index >= imported_count_)
+                sources_.consult(sources_.name(module.file));
+            else if (module.index > 0 || !request.text)
+                result.files.push_back(sources_.name(module.file));
             if (module.host_unit)
                 std::ranges::copy(module.host_unit->included_files(), std::back_inserter(result.files));
         }

@@ -30,6 +30,7 @@ private:
     const kernels::Target target_;
     Sources& sources_;
     std::unique_ptr<Program> program_;
+    size_t imported_count_ = 0;
 };
 
 std::vector<format::DeclaredParameter> signature(const format::Request& request, const kernels::Target& target,

@@ -134,10 +134,12 @@ struct Elaborator::Pointwise {
             : AtCaller(owner, word, is_built_in(owner.program_, *owner.frame_) ? owner.frame_ : nullptr) {}
 
         const std::string name;
+        const bool is_library;
 
     private:
         AtCaller(Elaborator& owner, std::string_view word, const Frame* library)
             : name(library ? library->callable.name().text : word),
+              is_library(library),
               module_(owner.frame_->callable.module, (library ? library->caller : owner.frame_)->callable.module),
               text_(owner.expansion_, library ? library->call : owner.expansion_),
               origin_(owner.builder_.origin.range, library ? library->call : owner.builder_.origin.range) {}
@@ -157,6 +159,7 @@ struct Elaborator::Pointwise {
     std::vector<Binding> bindings;
     std::vector<std::string> parameters;  ///< Their types.
     std::vector<Value> arguments;
+    bool is_library = false;  ///< No macro of the file that it is compiled in may change it.
 
     /// Adds a parameter to the kernel, and returns its name.
     std::string pass(Value value, const std::string& type) {
@@ -284,11 +287,16 @@ const kernels::Kernel& Elaborator::generate(const Pointwise& kernel, bool is_red
     const auto attempt = [&](bool with_constants) -> const kernels::Kernel& {
         std::vector<std::string> declared, passed, probes;
         std::string constants, hide_macros, restore_macros;
+        const auto hide = [&](std::string_view macro) {
+            hide_macros += fmt::format("#pragma push_macro(\"{0}\")\n#undef {0}\n", macro);
+            restore_macros += fmt::format("#pragma pop_macro(\"{}\")\n", macro);
+        };
+        for (const syntax::Token& token : syntax::tokenize(kernel.is_library ? kernel.code.text : "")) {
+            const std::string_view word = token.text(kernel.code.text);
+            if (module().macro(word) != kernels::Unit::Macro::none) hide(word);
+        }
         for (const Pointwise::Binding& binding : kernel.bindings) {
-            if (module().macro(binding.name) == kernels::Unit::Macro::object) {
-                hide_macros += fmt::format("#pragma push_macro(\"{0}\")\n#undef {0}\n", binding.name);
-                restore_macros += fmt::format("#pragma pop_macro(\"{}\")\n", binding.name);
-            }
+            if (module().macro(binding.name) == kernels::Unit::Macro::object) hide(binding.name);
             if (with_constants && binding.constant) {
                 constants += fmt::format("constexpr {} {} = {}; ", binding.type, binding.name, *binding.constant);
                 continue;
@@ -398,6 +406,7 @@ void Elaborator::launch_transfer(const std::string& name, std::vector<Value> arg
 void Elaborator::forall(const syntax::Forall& statement) {
     Pointwise work = pointwise(statement.indices, statement.code);
     const Pointwise::AtCaller home(*this, "forall");
+    work.is_library = home.is_library;
     const kernels::Kernel& kernel = generate(work, false);
     if (exprs_.as_integer(work.count) == 0) return;
     builder_.emit(pointwise_launch(kernel, std::move(work.arguments), work.count, range(statement.indices)), home.name);
@@ -412,6 +421,7 @@ Value Elaborator::reduce(const Node& node) {
 
     Pointwise work = pointwise(written.indices, written.code);
     const Pointwise::AtCaller home(*this, "reduce");
+    work.is_library = home.is_library;
     const kernels::Kernel& kernel = generate(work, true);
     const TypeRef& type = kernel.parameters.back().type->element;
     builder_.stabilise({&work.count, 1});

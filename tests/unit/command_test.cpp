@@ -158,7 +158,7 @@ graph g(out int y[4]) { k<<<1, 4>>>(y); }
 }
 
 TEST_CASE("check doesn't blame a barrier for the threads that an epilogue has no use for", "[command]") {
-    const test::Scratch folder;
+    const Scratch folder;
     folder.write("g.cg", R"(
         kernel spread(const int* x, int* t) { __shared__ int s[128]; s[threadIdx.x] = x[threadIdx.x]; __syncthreads();
                                               t[blockIdx.x * 128 + threadIdx.x] = s[127 - threadIdx.x]; }
