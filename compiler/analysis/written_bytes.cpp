@@ -46,7 +46,8 @@ Polynomial Polynomial::operator+(const Polynomial& other) const {
     Polynomial sum = *this;
     sum.constant_ += other.constant_;
     for (const auto& [factors, coefficient] : other.terms_) {
-        if ((sum.terms_[factors] += coefficient) == 0) sum.terms_.erase(factors);
+        sum.terms_[factors] += coefficient;
+        if (sum.terms_[factors] == 0) sum.terms_.erase(factors);
     }
     return sum;
 }

@@ -79,7 +79,8 @@ bool is_repeated_or_late(std::string_view word, std::string_view text) {
         const std::string_view own = tokens[at].text(text),
                                test = at + 2 < tokens.size() ? tokens[at + 2].text(text) : "";
         const bool loops = own == "for" || own == "goto" || (own == "while" && test != "0" && test != "false");
-        if (loops || (own == ";" && uses == 0) || (own == word && ++uses > 1)) return true;
+        uses += own == word ? 1 : 0;
+        if (loops || (own == ";" && uses == 0) || uses > 1) return true;
     }
     return false;
 }
