@@ -87,9 +87,8 @@ Place Elaborator::place(const Node& node, bool for_address) {
 
 void Elaborator::discard(const Node& node) {
     const ScopedValue full(full_expression_, full_expression_ ? full_expression_ : &node);
-    if (runs_on_host(node)) {
-        host_statement(node);
-    } else if (is_macro_use(node)) {
+    if (runs_on_host(node)) return host_statement(node);
+    if (is_macro_use(node)) {
         const LooseExpression& expansion = expansion_of(node);
         if (!expansion.parsed.errors.empty() || expansion.text.find("__assert_fail") != std::string::npos)
             return host_statement(node);
