@@ -1,9 +1,16 @@
 # One shared library, with LLVM inside it and hidden, so that it can share a process with another LLVM.
 add_library(cgc_compiler SHARED)
-cgc_add_folders(cgc_compiler . support ir elaborate elaborate/host_code kernels kernels/import kernels/effects
-                kernels/host_code analysis plan passes signature emit report host)
-target_link_libraries(cgc_compiler PRIVATE cgc_format cgc_store cgc_grammar cgc_llvm cgc_cuda_headers
-                                           fmt::fmt-header-only nlohmann_json::nlohmann_json Boost::headers)
+cgc_add_folders(cgc_compiler . support ir elaborate analysis plan passes signature emit report)
+# The folders that use Clang's headers and LLVM's are targets of their own, only so that those can be precompiled.
+add_library(cgc_clang_parts OBJECT)
+cgc_add_folders(cgc_clang_parts kernels kernels/import kernels/host_code)
+add_library(cgc_llvm_parts OBJECT)
+cgc_add_folders(cgc_llvm_parts kernels/effects elaborate/host_code host)
+target_sources(cgc_compiler PRIVATE $<TARGET_OBJECTS:cgc_clang_parts> $<TARGET_OBJECTS:cgc_llvm_parts>)
+foreach(part cgc_compiler cgc_clang_parts cgc_llvm_parts)
+    target_link_libraries(${part} PRIVATE cgc_format cgc_store cgc_grammar cgc_llvm cgc_cuda_headers
+                                          fmt::fmt-header-only nlohmann_json::nlohmann_json Boost::headers)
+endforeach()
 target_link_options(cgc_compiler PRIVATE LINKER:--gc-sections LINKER:--as-needed
                                          LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # See kernels/import/nvcc_rules.cpp, template_rules.cpp and assembly_rules.cpp, and kernels/host_code/faults.cpp.
@@ -36,3 +43,5 @@ endforeach()
 
 file(COPY ${CGC_LLVM_LIBDIR}/clang/22/include DESTINATION ${PROJECT_BINARY_DIR}/lib/cgc/clang FOLLOW_SYMLINK_CHAIN)
 cgc_precompile(cgc_compiler)
+cgc_precompile(cgc_clang_parts <clang/AST/ExprCXX.h> <clang/Lex/Preprocessor.h> <clang/Sema/Sema.h>)
+cgc_precompile(cgc_llvm_parts <llvm/IR/IntrinsicInst.h> <llvm/IR/Module.h>)
