@@ -9,8 +9,8 @@ namespace {
 
 using namespace ir;
 
-/// They are the first node's arguments, which must stay well within CUDA's 32,764 bytes.
-constexpr size_t most_values = 2048;
+/// One thread works them all out, and ptxas takes seconds over twice as many.
+constexpr size_t most_values = 256;
 constexpr uint32_t entry_alignment = 8;
 /// Enough for an offset such as `(layer * rows + position) * width` in bytes, of which the host is then spared one for
 /// each layer.

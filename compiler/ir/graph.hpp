@@ -61,6 +61,7 @@ struct Buffer {
     /// The user's buffer that this temporary stands in for, from one overwriting of it to the next.
     std::optional<BufferId> version_of;
     std::optional<BufferId> takes_turns_with;  ///< A large version isn't moved past the other uses of this buffer.
+    std::optional<Expr> allocated_bytes;       ///< What host code asked `cudaMalloc` for.
 };
 
 /// The statement that some work comes from.

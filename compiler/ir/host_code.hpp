@@ -9,10 +9,9 @@ namespace cgc::ir {
 /// pointer does, and few doubles and hashes.
 inline constexpr uint64_t host_address_tag = uint64_t{0x7b} << 56, host_address_mask = uint64_t{0xff} << 56;
 
-/// An *allocation* is a temporary that host code has asked for, and may expect to hold zeros. Its `index` names the
-/// expression for its bytes, where that of any other temporary is 0.
-inline void make_allocation(Buffer& temporary, Expr bytes) { temporary.index = bytes.id; }
-inline bool is_allocation(const Buffer& buffer) { return buffer.kind == BufferKind::temporary && buffer.index != 0; }
-inline Expr bytes_allocated(const Buffer& allocation) { return {allocation.index}; }
+/// An *allocation* is a temporary that host code has asked for, and may expect to hold zeros.
+inline bool is_allocation(const Buffer& buffer) {
+    return buffer.kind == BufferKind::temporary && buffer.allocated_bytes;
+}
 
 }  // namespace cgc::ir

@@ -56,7 +56,7 @@ void pool_temporaries(Graph& graph) {
         buffer.escapes = false;
         has_allocations |= is_allocation(buffer);
     }
-    if (has_allocations) make_allocation(pool, graph.exprs.integer(static_cast<int64_t>(pool.bytes)));
+    if (has_allocations) pool.allocated_bytes = graph.exprs.integer(static_cast<int64_t>(pool.bytes));
     graph.buffers.push_back(std::move(pool));
     move_addresses(graph, places);
 }

@@ -67,6 +67,7 @@ std::set<BufferId> find_fixed_buffers(const Graph& graph) {
     const Pointers pointers(graph);
     for (uint32_t id = 0; id < graph.exprs.size(); ++id) {
         const ExprNode node = graph.exprs[{id}];
+        if (!graph.exprs.has({id}, Op::address)) continue;
         if (node.op != Op::texture && !relates_to_unknown(graph, pointers, node)) continue;
         for (const Expr operand : node.operands)
             std::ranges::copy(pointers.addresses_in(operand).buffers, std::inserter(fixed, fixed.end()));

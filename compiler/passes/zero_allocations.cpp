@@ -69,7 +69,7 @@ class Survey {
 public:
     explicit Survey(Graph& graph) : graph_(graph), exprs_(graph.exprs) {
         for (BufferId id = 0; id < graph.buffers.size(); ++id) {
-            if (is_allocation(graph.buffers[id])) allocations[id].size = {exprs_, bytes_allocated(graph.buffers[id])};
+            if (is_allocation(graph.buffers[id])) allocations[id].size = {exprs_, *graph.buffers[id].allocated_bytes};
         }
         if (!allocations.empty()) follow(graph.body);
     }

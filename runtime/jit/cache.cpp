@@ -135,14 +135,24 @@ int64_t start_time() {
     return nanoseconds(start);
 }
 
+bool was_touched(const std::string& path, int64_t since) {
+    struct stat status{};
+    return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && nanoseconds(status.st_ctim) > since;
+}
+
+/// Clang maps large files, so it would see an edit even after the file had been replaced by its old contents.
+bool is_current(const IdleWorkspace& idle, const Roots& roots) {
+    const auto is_touched = [&](const auto& input) { return was_touched(roots.resolve(input.first), idle.started); };
+    return idle.workspace && std::ranges::none_of(idle.inputs, is_touched) && are_unchanged(idle.inputs, roots);
+}
+
 /// Empty if a file changed while it was being compiled, since the compiler may have read either version.
 std::optional<Fingerprints> inputs_of(const format::Compilation& compilation, const Roots& roots, int64_t started) {
     Fingerprints inputs;
     const auto add = [&](const std::string& path, bool by_contents) {
         const std::string name = roots.portable(path);
         if (!inputs.contains(name)) inputs[name] = (by_contents || name[0] != '/' ? contents_fingerprint : stamp)(path);
-        struct stat status{};
-        return stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || nanoseconds(status.st_ctim) <= started;
+        return !was_touched(path, started);
     };
     for (const std::string& path : compilation.files) {
         if (!add(path, true) || inputs[roots.portable(path)].empty()) return {};
@@ -197,7 +207,7 @@ format::Compilation compile_or_restore(const format::Request& request) {
     }
     const int64_t started = start_time();
     IdleWorkspace idle = take_workspace(workspace_name(request, roots, *source));
-    if (!idle.workspace || !are_unchanged(idle.inputs, roots)) idle = {idle.name, compiler().new_workspace()};
+    if (!is_current(idle, roots)) idle = {idle.name, compiler().new_workspace(), started};
     format::Compilation compilation = idle.workspace->compile(request);
     if (std::optional<Fingerprints> inputs = inputs_of(compilation, roots, started)) {
         store.write(name, record(compilation, *inputs, roots));

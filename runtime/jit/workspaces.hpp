@@ -11,6 +11,7 @@ using Fingerprints = std::map<std::string, std::string>;
 struct IdleWorkspace {
     std::string name;
     std::unique_ptr<format::Workspace> workspace;
+    int64_t started = 0;  ///< When it was made, in nanoseconds.
     Fingerprints inputs;  ///< It may be used only while these are unchanged.
 };
 

@@ -154,6 +154,19 @@ TEST_CASE("a new size doesn't borrow a kernel whose static variable was folded",
     }
 }
 
+TEST_CASE_METHOD(Project, "a new size doesn't see an edit that was undone", "[jit]") {
+    const auto write_header = [&](const char* value) {
+        return scratch.write("include/size.h", std::string(20000, '\n') + "#define SIZE " + value + "\n");
+    };
+    write_header("111");
+    request.values["n"] = "1";
+    CHECK(size() == 1);
+    fs::remove(write_header("999"));
+    write_header("111");
+    request.values.clear();
+    CHECK(size() == 111);
+}
+
 TEST_CASE_METHOD(Project, "each GPU has an entry of its own in the cache", "[jit]") {
     size();
     for (const double round : {0.3, 0.4, 0.3}) {

@@ -122,7 +122,7 @@ Expr Evaluator::allocate(Object::Kind kind, Expr bytes, Site site) {
         object->home = allocate_on_device(bytes, hint(), kind != Object::Kind::device_allocation);
     memory[id] = object;
     if (!object->home) return space_.address_of(id);
-    ir::make_allocation(builder_.graph.buffers[exprs_[*object->home].index], count_of(bytes, ScalarType::u8));
+    builder_.graph.buffers[exprs_[*object->home].index].allocated_bytes = count_of(bytes, ScalarType::u8);
     const auto entry = device_allocations_.emplace(exprs_[*object->home].index, id).first;
     builder_.on_roll_back([this, entry] { device_allocations_.erase(entry); });
     return *object->home;
