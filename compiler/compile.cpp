@@ -92,6 +92,9 @@ format::Compilation compile_with(Kept& kept, const format::Request& request, con
             result.report = report::explain(graph, request.report == Report::full_explanation, sources);
         if (request.report == Report::dot) result.report = report::dot(graph, sources);
         result.statistics = graph.statistics;
+        // Host code's tables stay in the units, where they take about twenty times the room of their text.
+        for (const format::Module& module : result.image.variants.front().modules)
+            kept.uses_left -= static_cast<int>(module.source.size() >> 17);
         // A plain copy goes by the kernel's name, and would hold back other instances of a template.
         const auto is_plain = [](const ir::KernelRef& kernel) { return !kernel.kernel->why_plain.empty(); };
         if (std::ranges::any_of(graph.kernels, is_plain)) kept.uses_left = 0;

@@ -1,5 +1,7 @@
 """Autograd's view of a call, and `torch_op`."""
 
+import re
+
 import pytest
 
 import cgc
@@ -218,3 +220,10 @@ def test_training_with_the_cuda_graphs_of_torch_compile(graph, gated, gpu):
         torch.testing.assert_close(gradients_of(compiled, x), gradients_of(loss, x), rtol=1e-4, atol=1e-4)
     manager = torch._inductor.cudagraph_trees.get_manager(0, create_if_none_exists=False)
     assert counters["inductor"]["cudagraph_skips"] == 0 and list(manager.get_roots())
+
+
+def test_a_macro_in_an_extent_changes_the_name():
+    text = "graph repeat(size n, in float x[n], out float y[n * K]) { forall (i < n * K) y[i] = x[i / K]; }"
+    names = [str(cgc.jit_source(text, definitions={"K": k}).torch_op()) for k in (2, 3)]
+    first, second = (re.search(r"repeat_[0-9a-f]{8}", name)[0] for name in names)
+    assert first != second

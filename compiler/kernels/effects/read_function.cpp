@@ -4,6 +4,7 @@
 #include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/Support/Regex.h>
 
@@ -45,6 +46,19 @@ uint32_t alignment_of(const Instruction& access) {
     if (const auto* fill = dyn_cast<llvm::MemSetInst>(&access)) return fill->getDestAlign().valueOrOne().value();
     return access.isAtomic() ? access.getDataLayout().getTypeStoreSize(access.getOperand(1)->getType()).getFixedValue()
                              : widest_access;
+}
+
+/// What `__builtin_assume_aligned` says of any pointer, if that is more than arrays have wherever cgc may put them.
+uint32_t assumed_alignment(const llvm::Function& function) {
+    uint32_t most = 1;
+    for (const Instruction& instruction : llvm::instructions(function)) {
+        const auto* assume = dyn_cast<llvm::AssumeInst>(&instruction);
+        const auto bundle = assume ? assume->getOperandBundle("align") : std::nullopt;
+        const auto* bytes = bundle ? dyn_cast<llvm::ConstantInt>(bundle->Inputs[1]) : nullptr;
+        if (bytes && bytes->getValue().ugt(widest_access))
+            most = std::max<uint32_t>(most, bytes->getLimitedValue(1U << 30));
+    }
+    return most;
 }
 
 bool may_print_strings(const llvm::Value* format) {
@@ -394,6 +408,7 @@ private:
     bool touch(const Instruction& at, const llvm::Value* pointer, Access access) {
         access.alignment = alignment_of(at);
         note_objects(pointer, access.alignment);
+        access.alignment = std::max(access.alignment, assumed_alignment_);
         access.provenance = terms_.provenance(pointer);
         if (!access.provenance.is_visible()) return false;
         access.address = terms_.term(pointer);
@@ -534,6 +549,7 @@ private:
     }
 
     const llvm::Function& function_;
+    const uint32_t assumed_alignment_ = assumed_alignment(function_);
     const llvm::DataLayout& layout_;
     Summary summary_;
     TermBuilder terms_;

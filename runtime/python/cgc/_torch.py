@@ -4,6 +4,7 @@ import collections
 import functools
 import hashlib
 import keyword
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ import torch
 
 from . import _core
 from ._externs import is_array
+from ._formulas import FUNCTIONS
 from ._frameworks import CPU
 from ._signature import Arguments, Gradients, Layout, Signature, each, is_size, members
 
@@ -228,13 +230,22 @@ class Derivative:
         return tuple(found)
 
 
+def names_constants(signature: Signature) -> bool:
+    parameters = signature.parameters.values()
+    texts = [text for p in parameters for text in (*p._written_extents, p._written_length, p._written_default)]
+    words = set(re.findall(r"\b[^\W\d]\w*", " ".join(texts)))
+    return bool(words - {*signature.parameters, *FUNCTIONS, "true", "false"})
+
+
 def default_name(signatures: Sequence[Signature]) -> str:
     """torch.compile's disk cache knows an operator only by its name, so that changes with whatever tracing reads."""
     traced = [
         (repr(s.function), [(p._written_extents, p._written_length, p._written_default) for p in s.parameters.values()])
         for s in signatures
     ]
-    digest = hashlib.sha256(repr((traced, [s.source.values for s in signatures])).encode()).hexdigest()[:8]
+    # What a macro or a constant in an extent stands for may differ in the next process.
+    salt = os.urandom(8) if any(map(names_constants, signatures)) else b""
+    digest = hashlib.sha256(repr((traced, [s.source.values for s in signatures])).encode() + salt).hexdigest()[:8]
     name = re.sub(r"\W|^(?=\d)", "_", f"{signatures[0].name}_{digest}", flags=re.ASCII)
     _uses_of_name[name] += 1
     return name if _uses_of_name[name] == 1 else f"{name}_{_uses_of_name[name]}"
