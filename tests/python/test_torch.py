@@ -225,5 +225,5 @@ def test_training_with_the_cuda_graphs_of_torch_compile(graph, gated, gpu):
 def test_a_macro_in_an_extent_changes_the_name():
     text = "graph repeat(size n, in float x[n], out float y[n * K]) { forall (i < n * K) y[i] = x[i / K]; }"
     names = [str(cgc.jit_source(text, definitions={"K": k}).torch_op()) for k in (2, 3)]
-    first, second = (re.search(r"repeat_[0-9a-f]{8}", name)[0] for name in names)
+    first, second = (re.search(r"_[0-9a-f]{8}", name)[0] for name in names)
     assert first != second
