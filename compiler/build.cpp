@@ -19,18 +19,16 @@ bool may_use_variables(const kernels::Summary& summary) {
 }
 
 /// Positions in `Variant::kernels`. The PTX can't tell, since NVRTC folds a static that nothing in the module writes.
-void find_users_of_variables(const ir::Graph& graph, const ir::Body& body, const std::vector<format::Node>& lowered,
-                             std::set<size_t>& found) {
-    for (size_t i = 0; i < lowered.size(); ++i) {
-        if (const auto* conditional = std::get_if<ir::Conditional>(&body.nodes[i].work)) {
-            for (size_t j = 0; j < conditional->bodies.size(); ++j)
-                find_users_of_variables(graph, conditional->bodies[j], lowered[i].bodies[j], found);
-            continue;
-        }
-        ir::for_each_launch(body.nodes[i], [&](const ir::Launch& launch) {
-            if (may_use_variables(*graph.kernels[launch.kernel].summary)) found.insert(lowered[i].index);
-        });
-    }
+std::set<size_t> kernels_with_variables(const Build& build) {
+    std::set<size_t> found;
+    emit::for_each_lowered(build.graph.body, build.variant.nodes,
+                           [&](const ir::Node& node, const format::Node& lowered) {
+                               ir::for_each_launch(node, [&](const ir::Launch& launch) {
+                                   if (may_use_variables(*build.graph.kernels[launch.kernel].summary))
+                                       found.insert(lowered.index);
+                               });
+                           });
+    return found;
 }
 
 class Builder {
@@ -100,8 +98,7 @@ private:
     }
 
     void compile(Build& build) {
-        std::set<size_t> with_variables;
-        find_users_of_variables(build.graph, build.graph.body, build.variant.nodes, with_variables);
+        const std::set<size_t> with_variables = kernels_with_variables(build);
         if (const size_t reused =
                 emit::compile_modules(build.variant, request_, sources_, earlier_, compiled, with_variables))
             build.graph.statistics["kernels that were compiled already"] = reused;

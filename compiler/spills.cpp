@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "compiler/emit/lower.hpp"
 #include "compiler/ir/walk.hpp"
 #include "compiler/support/cubin.hpp"
 
@@ -21,13 +22,10 @@ public:
         for (const format::Module& module : variant.modules) resources_.push_back(read_resources(module.code));
     }
 
-    void search(const Body& body, const std::vector<format::Node>& lowered) {
-        for (size_t i = 0; i < lowered.size(); ++i) {
-            const auto* conditional = std::get_if<Conditional>(&body.nodes[i].work);
-            for (size_t j = 0; conditional && j < conditional->bodies.size(); ++j)
-                search(conditional->bodies[j], lowered[i].bodies[j]);
-            if (body.nodes[i].is_wrapped && seen_.insert(lowered[i].index).second) inspect(body.nodes[i], lowered[i]);
-        }
+    void search() {
+        emit::for_each_lowered(graph_.body, variant_.nodes, [&](const Node& node, const format::Node& lowered) {
+            if (node.is_wrapped && seen_.insert(lowered.index).second) inspect(node, lowered);
+        });
     }
 
     Spills spills;
@@ -66,7 +64,7 @@ private:
 
 Spills find_spills(const Graph& graph, const format::Variant& variant) {
     SpillFinder finder(graph, variant);
-    finder.search(graph.body, variant.nodes);
+    finder.search();
     return finder.spills;
 }
 

@@ -88,11 +88,12 @@ void overlap_launches(Graph& graph) {
             if (!threads.back() || ends_of_trips.contains(&node) ||
                 !std::ranges::all_of(node.dependencies, can_overlap) || needs_restrict(graph, node))
                 continue;
+            const bool is_slow = !node.dependencies.empty() && has_slow_blocks(graph, node);
             for (format::Dependency& edge : node.dependencies) {
                 edge.programmatic = node.always_starts = body.nodes[edge.node].always_starts = true;
                 // Blocks that wait take room, so they start early only after a kernel that leaves some.
                 body.nodes[edge.node].releases_early = *threads[edge.node] <= full_wave(graph) / 2;
-                if (has_slow_blocks(graph, node)) before_slow_blocks.insert(edge.node);
+                if (is_slow) before_slow_blocks.insert(edge.node);
                 ++graph.statistics["programmatic edges"];
             }
         }

@@ -75,12 +75,13 @@ inline int cublasLtMatmulAlgoGetHeuristic(void*, void*, void*, void*, void*, voi
     return cgc_fill(results, 0, result_bytes), *found = 1, 0;
 }
 
+inline bool is_fp8(int type) { return type == CUDA_R_8F_E4M3 || type == CUDA_R_8F_E5M2; }
+
 inline int multiply_fp8(const Product& p, const void* scale_a, const void* scale_b) {
     cgc_demand(p.batch == 1 && p.is_dense() && p.a.transposed && !p.b.transposed,
                "a graph's product of FP8 takes two dense matrices, of which only the first is transposed");
-    const auto is_fp8 = [](int type) { return type == CUDA_R_8F_E4M3 || type == CUDA_R_8F_E5M2; };
     const auto name_of = [](int type) {
-        if (type == CUDA_R_8F_E4M3 || type == CUDA_R_8F_E5M2) return type == CUDA_R_8F_E4M3 ? "e4m3" : "e5m2";
+        if (is_fp8(type)) return type == CUDA_R_8F_E4M3 ? "e4m3" : "e5m2";
         return type == CUDA_R_16F ? "f16" : type == CUDA_R_16BF ? "bf16" : "f32";
     };
     cgc_demand(is_fp8(p.b.type) && (p.a.type == CUDA_R_8F_E4M3 || p.b.type == CUDA_R_8F_E4M3) &&
@@ -97,15 +98,15 @@ inline int cublasLtMatmul(void*, const Operation* how, const void* alpha, const 
                           const void* b, const Layout* of_b, const void* beta, const void* c, const Layout* of_c,
                           void* d, const Layout* of_d, ...) {
     constexpr int none = 1, relu = 2, bias = 4, gelu = 32;
-    const bool is_fp8 = of_a->type == CUDA_R_8F_E4M3 || of_a->type == CUDA_R_8F_E5M2;
+    const bool has_fp8 = is_fp8(of_a->type);
     const bool flips = of_d->is_row_major(), has_bias = how->epilogue & bias;
-    const int bias_type = is_fp8 && of_d->type == CUDA_R_32F ? CUDA_R_16BF : of_d->type;
+    const int bias_type = has_fp8 && of_d->type == CUDA_R_32F ? CUDA_R_16BF : of_d->type;
     cgc_demand((how->epilogue & ~(none | relu | bias | gelu)) == 0,
                "a graph's product can have a bias, ReLU or GELU as its epilogue, but no auxiliary output or gradient");
     cgc_demand(!has_bias || (!flips && (how->bias_type == -1 || how->bias_type == bias_type)),
                "a graph's product takes a bias only of the default type, and for a column-major result");
     cgc_demand(max(max(of_a->order, of_b->order), of_d->order) <= 1, "a graph's matrices are row- or column-major");
-    cgc_demand(is_fp8 || (!how->scale_a && !how->scale_b), "only matrices of FP8 have scales");
+    cgc_demand(has_fp8 || (!how->scale_a && !how->scale_b), "only matrices of FP8 have scales");
 
     // A row-major matrix is its transpose in column-major order. So a row-major result is worked out as b' a'.
     const auto operand = [&](const void* data, const Layout* layout, int op) {
@@ -137,7 +138,7 @@ inline int cublasLtMatmul(void*, const Operation* how, const void* alpha, const 
                           product.m * size, product.n);
         }
     }
-    if (!is_fp8) return multiply(product);
+    if (!has_fp8) return multiply(product);
     return multiply_fp8(product, flips ? how->scale_b : how->scale_a, flips ? how->scale_a : how->scale_b);
 }
 
