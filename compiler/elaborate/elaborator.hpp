@@ -301,9 +301,6 @@ private:
     /// Call after host code that is only part of the full expression, with what it gives. If it matters that its
     /// temporary objects have ended already, all of that becomes host code.
     void check_temporaries(std::span<const Expr> result, SourceRange where);
-    /// Lends the evaluator the current state of the host's memory.
-    void with_host(const std::function<void(host::Evaluator&)>& action);
-    const host::Memory& host_memory() const { return host_space_.states[variables().host_state().id]; }
     void host_statement(const Node& node, const std::string& preamble = "");
     Value host_value(const Node& node);
     Value host_measure(const Node& node);
@@ -313,6 +310,11 @@ private:
     bool declare_on_host(const syntax::VariableStatement& statement, const syntax::Declarator& declarator);
     bool has_host_objects(size_t first_cell) const;
     void destroy_host_objects(size_t first_cell);
+
+    // host_state.cpp
+    /// Lends the evaluator the current state of the host's memory.
+    void with_host(const std::function<void(host::Evaluator&)>& action);
+    const host::Memory& host_memory() const { return host_space_.states[variables().host_state().id]; }
     /// Host memory that a value points to moves to the device.
     Value for_device(Value value);
     void warn_of_host_code(SourceRange where, std::string message);
